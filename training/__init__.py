@@ -1,0 +1,1 @@
+"""Offline training. Installs as `wat3r_training`."""

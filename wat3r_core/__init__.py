@@ -1,0 +1,1 @@
+"""Underwater 3D reconstruction from one camera. Nothing in here imports ROS."""

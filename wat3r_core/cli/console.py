@@ -1,0 +1,43 @@
+"""What every command shares: messages, progress bars and exit statuses."""
+
+import sys
+
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from wat3r_core.errors import InputError, Wat3rError
+
+# File and topic names are text: no markup, and no line breaks inside a path.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bars() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=console,
+    )
+
+
+def new_app(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def run(app: typer.Typer) -> None:
+    """Run a command line, turning the failures that users can act on into one message."""
+    try:
+        app()
+    except (Wat3rError, OSError) as error:
+        console.print(f"error: {error}")
+        sys.exit(error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status)

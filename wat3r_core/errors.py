@@ -1,0 +1,17 @@
+"""The failures that users can act on. Commands print the message and exit with the status."""
+
+
+class Wat3rError(Exception):
+    """A failure whose message names the cause and, where there is one, the way out."""
+
+    exit_status = 1
+
+
+class InputError(Wat3rError):
+    """Bad input or usage."""
+
+    exit_status = 2
+
+
+class NothingReconstructedError(Wat3rError):
+    """The input was sound, but it gave no trajectory."""

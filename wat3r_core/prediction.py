@@ -1,0 +1,41 @@
+"""What the pipeline asks of a network, and what it gets. Importing this does not import torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from wat3r_core.frames import Frame
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One pass over S frames, D of them with depth, in an origin and scale of its own.
+
+    `camera_from_world` is (S, 4, 4). `intrinsics` (S, 3, 3), `depth` and `depth_confidence`
+    (D, H, W) are at the network's `size` (H, W), which covers the whole of each frame. The
+    principal point is (W/2, H/2), as the networks define it. A confidence of 1 means "unknown".
+    """
+
+    size: tuple[int, int]
+    camera_from_world: np.ndarray
+    intrinsics: np.ndarray
+    depth: np.ndarray
+    depth_confidence: np.ndarray
+
+
+class Predictor(Protocol):
+    """A network behind a sliding window. Calls come from one thread at a time."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> str: ...
+
+    def encode(self, frame: Frame) -> Any:
+        """The work that needs one frame only. The caller keeps the result while it needs it."""
+
+    def predict(self, encoded: Sequence[Any], depth_for: Sequence[int]) -> Prediction:
+        """Cameras for all frames, and depth for those at the indices `depth_for`."""

@@ -1,0 +1,123 @@
+"""Every setting, declared once. ROS parameters, YAML, `--set` and the reference come from here."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wat3r_core.errors import InputError
+
+MAX_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    default: Any
+    help: str
+    unit: str = ""
+    limits: tuple[float, float] | None = None
+
+
+def _setting(
+    default: Any, help: str, unit: str = "", limits: tuple[float, float] | None = None
+) -> Any:
+    return field(default=default, metadata={"help": help, "unit": unit, "limits": limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = _setting("wat3r", "`wat3r`, `compact`, `vggt`, a hub id, a file or a folder.")
+    device: str = _setting("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.")
+    precision: str = _setting("auto", "`auto`, `fp32`, `bf16` or `fp16`.")
+    calibration: str = _setting("", "A calibration file. It takes the place of CameraInfo.")
+    image_size: int = _setting(640, "Longest side of the images for tracking.", "px", (160, 4096))
+    network_size: int = _setting(
+        0, "Longest side of the images for the network; 0 is the model's own.", "px", (0, 1036)
+    )
+    window: int = _setting(8, "Keyframes in a window, half of them new.", "keyframes", (4, 32))
+    keyframe_parallax: float = _setting(
+        0.025, "Parallax that makes a new keyframe.", "share of the image's side", (0.005, 0.2)
+    )
+    keyframe_interval: float = _setting(
+        0.5, "Time between keyframes while nothing can be tracked.", "s", (0.01, 60.0)
+    )
+    max_map_points: int = _setting(
+        20_000_000, "The map is thinned to stay below this.", "points", (10_000, 1_000_000_000)
+    )
+    map_frame: str = _setting("wat3r_map", "Node: the map's TF frame.")
+    camera_frame: str = _setting("wat3r_camera", "Node: the TF frame of the camera's optical axes.")
+    publish_tf: bool = _setting(True, "Node: publish the camera's pose on `/tf`.")
+    out: str = _setting("", "Node: a folder to write the run to on `~/save` and on exit.")
+
+    def __post_init__(self) -> None:
+        for declared in DECLARATIONS:
+            object.__setattr__(
+                self, declared.name, _checked(declared, getattr(self, declared.name))
+            )
+
+    def updated(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with `values`, which may be given as text. An unknown key is an error."""
+        names = [declared.name for declared in DECLARATIONS]
+        for key in values:
+            if key not in names:
+                close = difflib.get_close_matches(str(key), names, n=1)
+                hint = f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(names)}."
+                raise InputError(f"There is no setting '{key}'. {hint}")
+        return replace(self, **values)
+
+
+DECLARATIONS = tuple(Declaration(f.name, f.default, **f.metadata) for f in fields(Settings))
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def _checked(declared: Declaration, value: Any) -> Any:
+    kind = type(declared.default)
+    typed = value
+    if kind is bool and isinstance(value, str):
+        typed = {"true": True, "false": False}.get(value.strip().lower(), value)
+    elif kind in (int, float) and type(value) in (str, int, float):
+        try:
+            number = float(value)
+        except (ValueError, OverflowError):
+            pass
+        else:
+            typed = int(number) if kind is int and number.is_integer() else number
+    if type(typed) is not kind:
+        raise InputError(f"The setting '{declared.name}' must be {_KINDS[kind]}, not {value!r}.")
+    if declared.limits and not declared.limits[0] <= typed <= declared.limits[1]:
+        low, high = declared.limits
+        raise InputError(f"The setting '{declared.name}' must be {low} to {high}, not {value}.")
+    return typed
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """`KEY=VALUE` words, as given to `--set`."""
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not '{assignment}'.")
+        values[key.strip()] = value.strip()
+    return values
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    """A YAML file of `key: value` lines, bare or as the one node of a ROS parameter file."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: not a settings file.")
+        values = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the settings file {path}: {error}") from error
+    if isinstance(values, dict) and len(values) == 1:
+        (node,) = values.values()
+        if isinstance(node, dict) and "ros__parameters" in node:
+            values = node["ros__parameters"] or {}
+    if not isinstance(values, dict):
+        raise InputError(f"The settings file {path} must hold 'key: value' lines.")
+    return values

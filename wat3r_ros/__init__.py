@@ -1,0 +1,1 @@
+"""The ROS 2 node: parameters, messages and diagnostics around `wat3r_core`."""
