@@ -1,0 +1,130 @@
+"""Every thread of the product."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Worker(Generic[T]):
+    """Runs jobs in order: in the background, or at once, which makes a run repeatable."""
+
+    def __init__(self, name: str, *, background: bool) -> None:
+        self._pool = ThreadPoolExecutor(1, thread_name_prefix=name) if background else None
+        self._jobs: deque[Future[T]] = deque()
+
+    @property
+    def outstanding(self) -> int:
+        """Jobs whose results have not been collected."""
+        return len(self._jobs)
+
+    def submit(self, job: Callable[..., T], *args: Any) -> None:
+        if self._pool:
+            self._jobs.append(self._pool.submit(job, *args))
+        else:
+            self._jobs.append(Future())
+            self._jobs[-1].set_result(job(*args))
+
+    def collect(self, *, wait: bool = False) -> Iterator[T]:
+        """The results of finished jobs. A job's exception is raised here."""
+        while self._jobs and (wait or self._jobs[0].done()):
+            yield self._jobs.popleft().result()
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def read_ahead(items: Iterable[T]) -> Iterator[T]:
+    """`items`, with the next one being produced while the caller uses this one."""
+    iterator, end = iter(items), object()
+    with ThreadPoolExecutor(1, thread_name_prefix="reader") as pool:
+        coming: Future[Any] = pool.submit(next, iterator, end)
+        while (item := coming.result()) is not end:
+            coming = pool.submit(next, iterator, end)
+            yield item
+
+
+class Feed(Generic[T]):
+    """Hands items to `handle` on a thread of its own, so that `put` never waits.
+
+    When more than `capacity` items wait, the oldest is dropped. `idle` runs whenever none has come
+    for `idle_s`. The first exception ends the thread and is kept in `error`.
+    """
+
+    def __init__(
+        self,
+        handle: Callable[[T], None],
+        idle: Callable[[], None],
+        capacity: int,
+        idle_s: float = 0.05,
+    ) -> None:
+        self.dropped = 0
+        self.error: Exception | None = None
+        self._handle, self._idle, self._idle_s = handle, idle, idle_s
+        self._items: deque[T] = deque(maxlen=capacity)
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._changed = threading.Condition()
+        self._open = True
+        self._thread = threading.Thread(target=self._run, name="feed", daemon=True)
+        self._thread.start()
+
+    def put(self, item: T) -> None:
+        with self._changed:
+            self.dropped += len(self._items) == self._items.maxlen
+            self._items.append(item)
+            self._changed.notify()
+
+    def call(self, function: Callable[[], Any]) -> Future[Any]:
+        """Run `function` on the feed's thread, between two items. Cancelled if the feed ends."""
+        future: Future[Any] = Future()
+        with self._changed:
+            if self._open:
+                self._calls.append((function, future))
+                self._changed.notify()
+            else:
+                future.cancel()
+        return future
+
+    def close(self) -> None:
+        """Drop what waits, and return once the item in hand is done."""
+        self._stop()
+        self._thread.join()
+
+    def _stop(self) -> None:
+        with self._changed:
+            self._open = False
+            while self._calls:
+                self._calls.popleft()[1].cancel()
+            self._changed.notify()
+
+    def _run(self) -> None:
+        try:
+            while self._open:
+                self._step()
+        except Exception as error:
+            self.error = error
+            self._stop()
+
+    def _step(self) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._calls or self._items or not self._open, self._idle_s
+            )
+            if not self._open:
+                return
+            call = self._calls.popleft() if self._calls else None
+            items = [self._items.popleft()] if self._items and not call else []
+        if call:
+            function, future = call
+            try:
+                future.set_result(function())
+            except Exception as error:
+                future.set_exception(error)
+        elif items:
+            self._handle(items[0])
+        else:
+            self._idle()
