@@ -1,0 +1,1 @@
+"""The networks, their checkpoints, and the predictor that runs them in a sliding window."""

@@ -1,0 +1,79 @@
+"""The whole network: an encoder, an aggregator and the heads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from wat3r_core.models.aggregator import Aggregator
+from wat3r_core.models.camera_head import CameraHead
+from wat3r_core.models.dense_head import DenseHead
+from wat3r_core.models.encoder import Encoder
+from wat3r_core.models.sizes import PATCH_PX, ModelSize
+
+
+@dataclass(frozen=True)
+class NetworkOutput:
+    """What the heads give for B clips of S frames, D of them with maps. `decoding` reads it.
+
+    `pose_encodings` is (iterations, B, S, 9), the last being the best. `raw_depth` (B, D, 2, H, W)
+    and `raw_points` (B, D, 4, H, W) are before their activations, with confidence last.
+    """
+
+    pose_encodings: Tensor
+    raw_depth: Tensor
+    raw_points: Tensor | None
+
+
+class Network(nn.Module):
+    def __init__(self, size: ModelSize) -> None:
+        super().__init__()
+        self.size = size
+        channels = size.aggregator.channels
+        self.encoder = Encoder(size.encoder).requires_grad_(not size.encoder.hub_id)
+        self.aggregator = Aggregator(size.encoder.channels, size.aggregator)
+        self.camera_head = CameraHead(channels, size.camera_head)
+        self.depth_head = DenseHead(channels, size.dense_head, 2)
+        self.point_head = DenseHead(channels, size.dense_head, 4) if size.has_point_head else None
+
+    def forward(
+        self, images: Tensor, depth_for: Sequence[int] | None = None, points: bool = False
+    ) -> NetworkOutput:
+        """One pass over RGB `images` (B, S, 3, H, W) in [0, 1], with sides a multiple of 14."""
+        return self.from_features(self.encode(images), depth_for, points)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """`images` (B, S, 3, H, W) to features (B, S, H/14, W/14, C), each frame on its own."""
+        return self.encoder(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+
+    def from_features(
+        self,
+        features: Tensor,
+        depth_for: Sequence[int] | None = None,
+        points: bool = False,
+        maps_at_once: int | None = None,
+    ) -> NetworkOutput:
+        """Cameras for all frames, and maps for those at `depth_for` (by default, all).
+
+        `maps_at_once` limits the frames in one call of a dense head, and with that its memory.
+        """
+        if points and self.point_head is None:
+            raise ValueError("This network has no point head.")
+        frames = range(features.shape[1]) if depth_for is None else depth_for
+        aggregate = self.aggregator(features, frames)
+        point_head = self.point_head if points else None
+        return NetworkOutput(
+            self.camera_head(aggregate.camera_tokens),
+            _maps(self.depth_head, aggregate.taps, maps_at_once),
+            None if point_head is None else _maps(point_head, aggregate.taps, maps_at_once),
+        )
+
+
+def _maps(head: DenseHead, taps: Sequence[Tensor], at_once: int | None) -> Tensor:
+    batch, frames, rows, columns, _ = taps[0].shape
+    if frames == 0:
+        channels = head.output.out_channels
+        return taps[0].new_empty(batch, 0, channels, rows * PATCH_PX, columns * PATCH_PX)
+    chunks = zip(*(tap.flatten(0, 1).split(at_once or batch * frames) for tap in taps), strict=True)
+    return torch.cat([head(chunk) for chunk in chunks]).unflatten(0, (batch, frames))
