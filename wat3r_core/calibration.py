@@ -1,0 +1,144 @@
+"""A real camera's lens, before rectification. Pixel centres are at whole numbers, as in OpenCV."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wat3r_core.errors import InputError
+
+# The numbers of coefficients that each model may come with, in OpenCV's order. The rest are zero.
+LENS_MODELS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
+
+# Beyond this angle from the axis a pinhole spends most of its pixels on a smeared rim.
+MAX_RAY_ANGLE_RAD = np.radians(60)
+
+_FOCAL_RANGE_SIDES = (0.1, 6.0)
+_MAX_PIXEL_ASPECT = 2.5
+_MAX_SKEW = 2e-3
+_CENTRE_RANGE_SIDES = (0.1, 0.9)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Intrinsics in pixels, for images of `width` by `height`. An implausible one is refused."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: str = "plumb_bob"
+    coefficients: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "coefficients", self._all_coefficients())
+        if fault := self._implausibility():
+            raise InputError(f"The calibration is implausible: {fault}.")
+
+    @classmethod
+    def from_matrix(
+        cls,
+        width: int,
+        height: int,
+        matrix: np.ndarray | Sequence[float],
+        model: str = "plumb_bob",
+        coefficients: np.ndarray | Sequence[float] = (),
+    ) -> "Calibration":
+        """From K, as (3, 3) or as nine numbers row by row."""
+        numbers = np.asarray(matrix, float).ravel().tolist()
+        if len(numbers) != 9:
+            raise InputError(f"The camera matrix must hold 9 numbers, not {len(numbers)}.")
+        fx, skew, cx, below, fy, cy, *last_row = numbers
+        if below or last_row != [0, 0, 1] or abs(skew) > _MAX_SKEW * abs(fx):
+            raise InputError("The camera matrix must have the form [fx 0 cx; 0 fy cy; 0 0 1].")
+        return cls(width, height, fx, fy, cx, cy, model, tuple(np.ravel(coefficients)))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """K (3, 3)."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def resized(self, width: int, height: int) -> "Calibration":
+        """The same lens for the whole picture at another size, which must have the same shape."""
+        if (width, height) == self.size:
+            return self
+        x_scale, y_scale = width / self.width, height / self.height
+        if abs(x_scale - y_scale) * min(self.size) > max(1.0, x_scale):
+            raise InputError(
+                f"The calibration is for {self.width}x{self.height} images, and these are "
+                f"{width}x{height}, another shape. Calibrate the camera in this mode."
+            )
+        return replace(
+            self,
+            width=width,
+            height=height,
+            fx=self.fx * x_scale,
+            fy=self.fy * y_scale,
+            cx=(self.cx + 0.5) * x_scale - 0.5,
+            cy=(self.cy + 0.5) * y_scale - 0.5,
+        )
+
+    def project(self, xy: np.ndarray) -> np.ndarray:
+        """Points (..., 2) at a depth of 1 to the pixels (..., 2) where the lens puts them."""
+        x, y = xy[..., 0], xy[..., 1]
+        r2 = x * x + y * y
+        gain = self._radial_gain(r2)
+        u, v = x * gain, y * gain
+        if self.model != "equidistant":
+            p1, p2 = self.coefficients[2:4]
+            u = u + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+            v = v + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+        return np.stack([u * self.fx + self.cx, v * self.fy + self.cy], axis=-1)
+
+    def usable_radius(self) -> float:
+        """How far from the axis, at a depth of 1, the model holds: a polynomial folds back."""
+        radii = np.linspace(0, np.tan(MAX_RAY_ANGLE_RAD), 2000)
+        with np.errstate(all="ignore"):
+            grows = np.diff(radii * self._radial_gain(radii**2)) > 0
+        return float(radii[-1] if grows.all() else radii[np.argmin(grows)])
+
+    def _radial_gain(self, r2: np.ndarray) -> np.ndarray:
+        polynomial = np.polynomial.polynomial.polyval
+        if self.model == "equidistant":
+            radius = np.maximum(np.sqrt(r2), 1e-12)
+            angle = np.arctan(radius)
+            return angle / radius * polynomial(angle**2, (1, *self.coefficients))
+        k1, k2, _, _, k3, *denominator = self.coefficients
+        return polynomial(r2, (1, k1, k2, k3)) / polynomial(r2, (1, *denominator))
+
+    def _all_coefficients(self) -> tuple[float, ...]:
+        if self.model not in LENS_MODELS:
+            raise InputError(
+                f"The lens model '{self.model}' is not supported. "
+                f"Supported: {', '.join(LENS_MODELS)}."
+            )
+        counts = LENS_MODELS[self.model]
+        given, full = tuple(map(float, self.coefficients)), counts[-1]
+        if len(given) not in counts and (len(given) < full or any(given[full:])):
+            raise InputError(
+                f"The lens model '{self.model}' takes {full} coefficients, not {len(given)}."
+            )
+        return (given + (0.0,) * full)[:full]
+
+    def _implausibility(self) -> str | None:
+        if not np.isfinite([self.fx, self.fy, self.cx, self.cy, *self.coefficients]).all():
+            return "it holds values that are not numbers"
+        images = f"{self.width}x{self.height} images"
+        if min(self.size) < 1:
+            return f"it is for {images}"
+        shortest, longest = sorted((self.fx, self.fy))
+        low, high = (share * max(self.size) for share in _FOCAL_RANGE_SIDES)
+        if shortest < low or longest > min(high, _MAX_PIXEL_ASPECT * shortest):
+            return f"it has focal lengths of {self.fx:.0f} and {self.fy:.0f} px for {images}"
+        low, high = _CENTRE_RANGE_SIDES
+        if not (low < self.cx / self.width < high and low < self.cy / self.height < high):
+            return f"its principal point is at ({self.cx:.0f}, {self.cy:.0f}) in {images}"
+        if self.usable_radius() < min(self.width / self.fx, self.height / self.fy, 4) / 4:
+            return "its distortion folds the picture over near the centre"
+        return None

@@ -1,0 +1,44 @@
+"""A folder of pictures as a recording."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from wat3r_core.errors import InputError
+from wat3r_core.frames import NS_PER_S, Frame
+from wat3r_core.readers.images import BitDepth, read_image
+from wat3r_core.readers.source import Recording
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
+
+
+class FolderRecording(Recording):
+    """The images in name order. An image's stamp is its index, in seconds."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        entries = sorted((e for e in path.iterdir() if not e.name.startswith(".")), key=_natural)
+        self._files = [e for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
+        self.frame_count = len(self._files)
+        if not entries:
+            raise InputError(f"The folder {path} is empty.")
+        if not self._files:
+            names = ", ".join(entry.name for entry in entries[:8])
+            raise InputError(
+                f"The folder {path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and is not a "
+                f"ROS 2 bag. Name the bag, video or image folder itself. Found: {names}."
+            )
+
+    def _read(self) -> Iterator[Frame]:
+        bit_depth = BitDepth()
+        for index, file in enumerate(self._files):
+            try:
+                yield Frame(index * NS_PER_S, read_image(file, bit_depth))
+            except InputError as error:
+                self._drop(str(error))
+
+
+def _natural(path: Path) -> tuple[list[str | int], str]:
+    """Orders img2 before IMG10."""
+    parts = re.split(r"(\d+)", path.stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

@@ -1,0 +1,151 @@
+"""ROS messages to arrays. They are read by their fields, so rclpy's and rosbags' both work."""
+
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from wat3r_core.calibration import Calibration
+from wat3r_core.errors import InputError
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.readers.images import BitDepth, decode_picture
+
+# Samples per pixel, and OpenCV's conversion to RGB. OpenCV names a Bayer pattern by its second row.
+_LAYOUTS = {
+    "rgb": (3, None),
+    "bgr": (3, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2RGB),
+    "mono": (1, cv2.COLOR_GRAY2RGB),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2RGB),
+}
+# Bytes per sample, then the layout.
+_ENCODINGS = {
+    **{f"{name}{8 * size}": (size, *_LAYOUTS[name]) for name in _LAYOUTS for size in (1, 2)},
+    **dict.fromkeys(("yuv422", "uyvy"), (1, 2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2RGB_YUY2)),
+    "8uc1": (1, *_LAYOUTS["mono"]),
+    "8uc3": (1, *_LAYOUTS["bgr"]),
+    "8uc4": (1, *_LAYOUTS["bgra"]),
+}
+_DEPTH_ENCODINGS = ("16uc1", "32fc1", "64fc1")
+_VIDEO_CODECS = ("h264", "h265", "hevc", "av1", "vp9")
+_LENS_ALIASES = {"": "plumb_bob", "Brown Conrady": "plumb_bob", "fisheye": "equidistant"}
+
+
+class ImageDecoder:
+    """Decodes one camera's Image or CompressedImage messages, and learns its bit depth."""
+
+    def __init__(self) -> None:
+        self._bit_depth = BitDepth()
+
+    def decode(self, message: Any) -> np.ndarray:
+        """The picture, (H, W, 3) uint8, in memory of its own."""
+        if is_depth(message):
+            raise InputError(f"The image holds depth ({_encoding(message)}), not a picture.")
+        unpack = _unpack_compressed if hasattr(message, "format") else _unpack_raw
+        samples, conversion = unpack(message)
+        samples = self._bit_depth.to_8_bits(samples)
+        try:
+            return samples.copy() if conversion is None else cv2.cvtColor(samples, conversion)
+        except cv2.error as error:
+            height, width = samples.shape[:2]
+            raise InputError(f"A {_encoding(message)} image cannot be {width}x{height}.") from error
+
+
+def is_depth(message: Any, topic: str = "") -> bool:
+    """Whether an image holds ranges. Some drivers label those mono16: then the topic tells."""
+    encoding = _encoding(message)
+    return (
+        encoding in _DEPTH_ENCODINGS
+        or "compressedDepth" in getattr(message, "format", "")
+        or (encoding == "mono16" and "depth" in topic.lower())
+    )
+
+
+def stamp_ns(header: Any) -> int:
+    return int(header.stamp.sec) * NS_PER_S + int(header.stamp.nanosec)
+
+
+def calibration_from_message(camera_info: Any, image_topic: str = "") -> Calibration | None:
+    """The calibration of the images as published, or None if the camera has none.
+
+    Images on an `image_rect*` topic are undistorted already, and P describes them in place of K.
+    A lens model that is unknown, or values that are implausible, raise InputError.
+    """
+    matrix = _array(camera_info, "k")
+    if not np.isfinite(matrix).all() or matrix[0] == 0:
+        return None
+    size = int(camera_info.width), int(camera_info.height)
+    if "image_rect" in image_topic:
+        full = Calibration.from_matrix(*size, _array(camera_info, "p").reshape(3, 4)[:, :3])
+    else:
+        model = _LENS_ALIASES.get(camera_info.distortion_model, camera_info.distortion_model)
+        full = Calibration.from_matrix(*size, matrix, model, _array(camera_info, "d"))
+
+    roi = camera_info.roi
+    if not (roi.width and roi.height):
+        left, top, (width, height) = 0, 0, size
+    else:
+        left, top, width, height = roi.x_offset, roi.y_offset, roi.width, roi.height
+    x_bin, y_bin = max(camera_info.binning_x, 1), max(camera_info.binning_y, 1)
+    return replace(
+        full,
+        width=width // x_bin,
+        height=height // y_bin,
+        fx=full.fx / x_bin,
+        fy=full.fy / y_bin,
+        cx=(full.cx - left + 0.5) / x_bin - 0.5,
+        cy=(full.cy - top + 0.5) / y_bin - 0.5,
+    )
+
+
+def _array(camera_info: Any, name: str) -> np.ndarray:
+    """ROS 1 spells these fields in capitals."""
+    field = name if hasattr(camera_info, name) else name.upper()
+    return np.asarray(getattr(camera_info, field), float)
+
+
+def _encoding(message: Any) -> str:
+    """A compressed image's format starts with it, as in 'rgb8; jpeg compressed bgr8'."""
+    label = message.format if hasattr(message, "format") else message.encoding
+    return label.partition(";")[0].strip().lower()
+
+
+def _unpack_raw(message: Any) -> tuple[np.ndarray, int | None]:
+    if _encoding(message) not in _ENCODINGS:
+        raise InputError(
+            f"The image encoding '{message.encoding}' is not supported. "
+            "Publish RGB, BGR, mono, Bayer or YUV 4:2:2."
+        )
+    sample_bytes, channels, conversion = _ENCODINGS[_encoding(message)]
+    width, height, step = int(message.width), int(message.height), int(message.step)
+    data = np.frombuffer(message.data, np.uint8)
+    row_bytes = width * channels * sample_bytes
+    if not (width and height) or step < row_bytes or data.size != step * height:
+        raise InputError(
+            f"A {width}x{height} {message.encoding} image with a step of {step} "
+            f"does not match its {data.size} bytes of data."
+        )
+    samples = data.reshape(height, step)[:, :row_bytes]
+    if sample_bytes == 2:
+        samples = np.ascontiguousarray(samples).view(">u2" if message.is_bigendian else "<u2")
+    return samples.reshape(height, width, channels), conversion
+
+
+def _unpack_compressed(message: Any) -> tuple[np.ndarray, int | None]:
+    encoding = _encoding(message)
+    if encoding in _VIDEO_CODECS:
+        raise InputError(
+            f"Video in messages ('{message.format}') is not supported: use JPEG or PNG."
+        )
+    samples = decode_picture(bytes(message.data), upright=False)
+    if samples.ndim == 2:
+        is_mosaic = encoding.startswith("bayer") and encoding in _ENCODINGS
+        return samples, _ENCODINGS[encoding if is_mosaic else "mono8"][2]
+    # image_transport names the order that it gave to OpenCV's encoder, which assumes BGR.
+    return samples, cv2.COLOR_BGR2RGB if "compressed rgb" in message.format else None

@@ -1,0 +1,105 @@
+"""Which of a bag's topics are the camera and its calibration."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+from wat3r_core.errors import InputError
+
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+
+_VIDEO_TYPE_NAMES = ("FFMPEGPacket", "CompressedVideo")
+_MAX_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    message_type: str
+    count: int
+
+
+def choose_image_topic(
+    topics: Sequence[Topic], wanted: str | None, holds_depth: Callable[[Topic], bool]
+) -> Topic:
+    """The topic that was asked for, or else the only camera."""
+    images = [topic for topic in topics if topic.message_type in IMAGE_TYPES and topic.count]
+    depths = [topic for topic in images if holds_depth(topic)]
+    pictures = [topic for topic in images if topic not in depths]
+    if not pictures:
+        raise InputError(_why_no_camera(topics, depths))
+    choice = f"Choose one with --image-topic:{_listing(pictures)}"
+    if wanted is None:
+        if len({_camera_name(topic) for topic in pictures}) > 1:
+            raise InputError(f"The bag has several cameras. {choice}")
+        # Of one camera's streams the fullest is best, and the raw one if they are equal.
+        return max(pictures, key=lambda topic: (topic.count, topic.message_type == IMAGE_TYPES[0]))
+    for name in (wanted.strip("/"), f"{wanted.strip('/')}/compressed"):
+        for topic in images:
+            if topic.name.strip("/") != name:
+                continue
+            if topic in depths:
+                raise InputError(f"{topic.name} holds depth, not camera images. {choice}")
+            return topic
+    raise InputError(f"The bag has no images on {wanted}. {choice}")
+
+
+def choose_camera_info_topic(topics: Sequence[Topic], image: Topic) -> Topic | None:
+    """The CameraInfo beside the image topic, or else the nearest that no other camera claims."""
+    candidates = [t for t in topics if t.message_type == CAMERA_INFO_TYPE and t.count]
+    for topic in candidates:
+        if _namespace(topic) == _namespace(image):
+            return topic
+    others = [
+        topic
+        for topic in topics
+        if topic.message_type in IMAGE_TYPES and _namespace(topic) != _namespace(image)
+    ]
+    ours = [
+        info
+        for info in candidates
+        if _is_related(info, image)
+        and all(_closeness(info, image) > _closeness(info, other) for other in others)
+    ]
+    return ours[0] if len(ours) == 1 else None
+
+
+def _is_related(info: Topic, image: Topic) -> bool:
+    """One namespace holds the other, or they are RealSense's `image/data` and `info/camera_info`."""
+    ours, theirs = _namespace(image), _namespace(info)
+    if ours[-1:] == ["image"] and theirs[-1:] == ["info"]:
+        return ours[:-1] == theirs[:-1]
+    return _closeness(info, image) == min(len(ours), len(theirs))
+
+
+def _camera_name(topic: Topic) -> str:
+    return topic.name.strip("/").removesuffix("/compressed")
+
+
+def _namespace(topic: Topic) -> list[str]:
+    return _camera_name(topic).split("/")[:-1]
+
+
+def _closeness(first: Topic, second: Topic) -> int:
+    return len(commonprefix([_namespace(first), _namespace(second)]))
+
+
+def _why_no_camera(topics: Sequence[Topic], depths: Sequence[Topic]) -> str:
+    if videos := [topic for topic in topics if topic.message_type.endswith(_VIDEO_TYPE_NAMES)]:
+        return (
+            "The bag's camera is recorded as video in messages, which is not supported. "
+            f"Republish it as raw or JPEG images:{_listing(videos)}"
+        )
+    if depths:
+        return f"The bag holds only depth, and no camera images:{_listing(depths)}"
+    if not topics:
+        return "The bag is empty."
+    return f"The bag has no image topic with messages. It holds:{_listing(topics)}"
+
+
+def _listing(topics: Collection[Topic]) -> str:
+    lines = [f"\n  {t.name} ({t.message_type}, {t.count} messages)" for t in topics]
+    if len(lines) > _MAX_LISTED:
+        lines[_MAX_LISTED:] = [f"\n  and {len(lines) - _MAX_LISTED} more"]
+    return "".join(lines)
