@@ -1,8 +1,30 @@
+"""One description for pip and for colcon. It stays here because Humble's setuptools is old."""
+
 from pathlib import Path
+from typing import Any
 
 from setuptools import find_packages, setup
+from setuptools.command.install_scripts import install_scripts
 
 NAME = "wat3r_ros"
+
+# JetPack brings its own CUDA builds of torch and OpenCV, which need NumPy 1.
+JETSON = '"tegra" in platform_release'
+NOT_JETSON = '"tegra" not in platform_release'
+
+
+class InstallScriptsForRos(install_scripts):
+    """Writes each command twice: a shell looks in bin/, and ROS in lib/wat3r_ros/."""
+
+    def write_script(self, script_name: str, *args: Any, **kwargs: Any) -> None:
+        super().write_script(script_name, *args, **kwargs)
+        super().write_script(f"../lib/{NAME}/{script_name}", *args, **kwargs)
+
+
+def shared(folder: str, *patterns: str) -> tuple[str, list[str]]:
+    files = sorted(str(path) for pattern in patterns for path in Path(folder).glob(pattern))
+    return f"share/{NAME}/{folder}", files
+
 
 setup(
     name=NAME,
@@ -10,16 +32,48 @@ setup(
     description="Poses, depth and a map from one underwater camera",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=[*find_packages(include=["wat3r_core*", "wat3r_ros*"]), "wat3r_training"],
+    packages=[
+        *find_packages(include=["wat3r_core*", "wat3r_ros*"]),
+        "wat3r_training",
+        *(f"wat3r_training.{package}" for package in find_packages("training")),
+    ],
     package_dir={"wat3r_training": "training"},
+    package_data={
+        "wat3r_core.models": ["weights/*"],
+        "wat3r_core.outputs": ["*.html", "*.j2"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
-        (f"share/{NAME}/config", [str(path) for path in Path("config").iterdir()]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("launch", "*.launch.py"),
+        shared("config", "*.yaml", "*.rviz", "*.xml"),
     ],
+    install_requires=[
+        "av>=12",
+        "huggingface_hub>=0.25",
+        "jinja2>=3.0",
+        f"numpy>=1.26,<2; {JETSON}",
+        f"numpy>=1.26,<3; {NOT_JETSON}",
+        f"opencv-python-headless>=4.5; {NOT_JETSON}",
+        "pillow>=10",
+        "PyYAML>=5.4",
+        "rich>=13",
+        "rosbags>=0.11",
+        "safetensors>=0.4",
+        "scipy>=1.11",
+        f"torch>=2.3; {NOT_JETSON}",
+        "typer>=0.16",
+    ],
+    extras_require={
+        "dev": ["evo", "mypy", "packaging", "pytest>=8", "ruff", "setuptools", "types-PyYAML"]
+    },
     entry_points={
         "console_scripts": [
             "wat3r = wat3r_core.cli.app:main",
             "wat3r-train = wat3r_training.cli:main",
+            "wat3r_node = wat3r_ros.main:main",
         ]
     },
+    cmdclass={"install_scripts": InstallScriptsForRos},
+    zip_safe=False,
 )

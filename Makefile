@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+# A Jetson's torch and OpenCV, and what an installed ROS needs, are among the system's packages.
+JETSON := $(findstring tegra,$(shell uname -r))
+SYSTEM_ROS := $(ROS_DISTRO)$(wildcard /opt/ros/*)
+VENV_FLAGS := $(if $(JETSON)$(SYSTEM_ROS),--system-site-packages)
+
+# Without an installed ROS the node is tested on wheels, where they exist and tf2_msgs can be built.
+ROS_WHEELS_FIT = $(if $(SYSTEM_ROS),,$(shell $(PYTHON) test/ros/wheels_fit.py))
+
+.PHONY: install demo test lint
+
+install: $(VENV)/.installed
+
+demo: install
+	$(BIN)/wat3r demo
+
+# An installed ROS brings pytest plugins that fail to load in a current pytest.
+test: $(VENV)/.installed-dev $(if $(ROS_WHEELS_FIT),$(VENV)/.installed-ros)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# mypy finds a package by its folder's name, so training/ gets a link under its installed name.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(VENV)/mypy && ln -sfn ../../training $(VENV)/mypy/wat3r_training
+	MYPYPATH=$(VENV)/mypy $(BIN)/mypy -p wat3r_core -p wat3r_ros -p wat3r_training
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "Python 3.10 or later is needed. Name one: make PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+
+# Without --use-pep517, an older pip's editable install does not find training/ as wat3r_training.
+$(VENV)/.installed: setup.py constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) 'pip>=23.2'
+	$(PIP_INSTALL) --use-pep517 --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(PIP_INSTALL) --use-pep517 --editable '.[dev]'
+	touch $@
+
+$(VENV)/.installed-ros: test/ros/requirements-ros.txt test/ros/build-tf2-msgs.sh | $(VENV)/.installed-dev
+	$(PIP_INSTALL) --requirement test/ros/requirements-ros.txt
+	bash test/ros/build-tf2-msgs.sh $(VENV)
+	touch $@
