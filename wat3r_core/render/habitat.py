@@ -1,0 +1,29 @@
+"""What kind of seabed to make."""
+
+from dataclasses import dataclass
+
+# The seabed repeats at this distance along x and y.
+TILE_M = 40.0
+# Nothing is drawn beyond this horizontal distance, so no view holds one place twice.
+FAR_M = TILE_M / 2
+
+
+@dataclass(frozen=True)
+class Habitat:
+    """The defaults are a gentle reef with patches of sand."""
+
+    relief_m: float = 0.25  # deviation of the rolling ground
+    cliff_m: float = 0.0  # height of the walls of gullies and plateaus
+    rock_share: float = 0.55  # of the ground; the rest is sand
+    roughness_m: float = 0.05  # of rocky ground
+    ripple_m: float = 0.012  # amplitude of the sand's ripples
+    lump_density: float = 0.4  # from 0 to 1: boulders and coral heads that are part of the ground
+    largest_lump_m: float = 1.5
+    rocks: int = 350  # this and the counts below are per tile
+    corals: int = 300
+    blocks: int = 14
+    pilings: int = 6
+    pipes: int = 2
+    colourfulness: float = 1.0  # 0 is grey
+    contrast: float = 1.0  # of the textures
+    patchiness: float = 0.25  # of the stains that have nothing to do with shape
