@@ -103,7 +103,7 @@ class BagRecording(Recording):
         try:
             for _, record_ns, data in self._reader.messages(connections):
                 yield record_ns, data
-        # On a damaged file, rosbags lets the errors of SQLite, struct and each decompressor through.
+        # On a damaged file, rosbags lets errors of SQLite, struct and each decompressor through.
         except Exception as error:
             raise InputError(f"The bag {self.name} is damaged: {error}") from error
 

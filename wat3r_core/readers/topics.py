@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 
 from wat3r_core.errors import InputError
 
@@ -66,7 +66,7 @@ def choose_camera_info_topic(topics: Sequence[Topic], image: Topic) -> Topic | N
 
 
 def _is_related(info: Topic, image: Topic) -> bool:
-    """One namespace holds the other, or they are RealSense's `image/data` and `info/camera_info`."""
+    """One namespace holds the other, or they are RealSense's `image` and `info`."""
     ours, theirs = _namespace(image), _namespace(info)
     if ours[-1:] == ["image"] and theirs[-1:] == ["info"]:
         return ours[:-1] == theirs[:-1]
@@ -82,7 +82,9 @@ def _namespace(topic: Topic) -> list[str]:
 
 
 def _closeness(first: Topic, second: Topic) -> int:
-    return len(commonprefix([_namespace(first), _namespace(second)]))
+    """How many leading namespaces they share."""
+    pairs = zip(_namespace(first), _namespace(second), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _why_no_camera(topics: Sequence[Topic], depths: Sequence[Topic]) -> str:

@@ -59,7 +59,7 @@ class VideoRecording(Recording):
             yield Frame(round(time_s * NS_PER_S), upright)
         if untimed:
             self.warnings.append(
-                f"The video has frames without times. They are stamped at {float(1 / period_s):g} Hz."
+                f"The video has frames without times: stamped at {float(1 / period_s):g} Hz."
             )
 
     def _decoded(self) -> Iterator[av.VideoFrame]:

@@ -1,0 +1,44 @@
+"""Trajectories and clouds in the formats that other tools read."""
+
+from typing import BinaryIO
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.results import Cloud, Segment
+
+_UNITS_NOTE = "units are arbitrary"
+_VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
+_VERTICES_PER_WRITE = 1 << 20
+
+
+def write_tum(file: BinaryIO, segment: Segment) -> None:
+    """One comment line, then a line for each pose, its stamp exact to the nanosecond."""
+    file.write(f"# timestamp tx ty tz qx qy qz qw ({_UNITS_NOTE})\n".encode())
+    quaternions = Rotation.from_matrix(segment.map_from_camera[:, :3, :3]).as_quat()
+    rows = np.hstack([segment.map_from_camera[:, :3, 3], quaternions])
+    for stamp_ns, row in zip(segment.stamps_ns.tolist(), rows.tolist(), strict=True):
+        seconds, ns = divmod(abs(stamp_ns), NS_PER_S)
+        sign = "-" if stamp_ns < 0 else ""
+        numbers = " ".join(f"{value:.9g}" for value in row)
+        file.write(f"{sign}{seconds}.{ns:09d} {numbers}\n".encode())
+
+
+def write_ply(file: BinaryIO, cloud: Cloud) -> None:
+    """Binary PLY, written in pieces so that a large map is never copied whole."""
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"comment {_UNITS_NOTE}",
+        f"element vertex {len(cloud.xyz)}",
+        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
+        "end_header\n",
+    ]
+    file.write("\n".join(header).encode())
+    for start in range(0, len(cloud.xyz), _VERTICES_PER_WRITE):
+        piece = slice(start, start + _VERTICES_PER_WRITE)
+        vertices = np.empty(len(cloud.xyz[piece]), _VERTEX)
+        vertices["xyz"], vertices["rgb"] = cloud.xyz[piece], cloud.rgb[piece]
+        file.write(vertices.tobytes())
