@@ -28,6 +28,10 @@ class Camera:
         cx, cy = self.centre_px
         return np.array([[self.focal_px, 0, cx], [0, self.focal_px, cy], [0, 0, 1]])
 
+    @property
+    def longest_side(self) -> int:
+        return max(self.width, self.height)
+
     def pixel_grid(self) -> np.ndarray:
         """The (x, y) of every pixel, (H, W, 2)."""
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), axis=-1)
@@ -46,6 +50,19 @@ class Camera:
             root = np.sqrt(np.maximum(1 - 4 * self.radial * _squared_radius(xy), 0.0))
             xy = xy * 2 / (1 + root)
         return xy * self.focal_px + self.centre_px
+
+    def project_jacobian(self, points: np.ndarray) -> np.ndarray:
+        """d pixel / d point (N, 2, 3), for points (N, 3)."""
+        inverse_z = 1 / np.maximum(points[:, 2], 1e-6)
+        xy = points[:, :2] * inverse_z[:, None]
+        jacobian = np.zeros((len(points), 2, 3))
+        jacobian[:, 0, 0] = jacobian[:, 1, 1] = 1
+        jacobian[:, :, 2] = -xy
+        if self.radial:
+            root = np.sqrt(np.maximum(1 - 4 * self.radial * _squared_radius(xy), 1e-2))[..., None]
+            bend = 8 * self.radial / (root * (1 + root) ** 2) * xy[:, :, None] * xy[:, None, :]
+            jacobian = (2 / (1 + root) * np.eye(2) + bend) @ jacobian
+        return jacobian * (self.focal_px * inverse_z)[:, None, None]
 
     def contains(self, pixels: np.ndarray, border_px: float = 0.0) -> np.ndarray:
         """Which pixels (..., 2) lie at least `border_px` inside the image."""

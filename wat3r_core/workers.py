@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
@@ -38,7 +38,7 @@ class Worker(Generic[T]):
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
+def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:
     """`items`, with the next one being produced while the caller uses this one."""
     iterator, end = iter(items), object()
     with ThreadPoolExecutor(1, thread_name_prefix="reader") as pool:

@@ -1,0 +1,89 @@
+"""`wat3r reconstruct`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wat3r_core.cli.console import console, progress_bars
+from wat3r_core.errors import NothingReconstructedError
+from wat3r_core.settings import Settings, parse_assignments, read_settings_file
+
+
+def reconstruct(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="INPUT", help="A ROS 1 or 2 bag, a video or a folder of images."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the run to.")],
+    model: Annotated[
+        str | None, typer.Option(help="wat3r (the default), compact, a hub id, a file or a folder.")
+    ] = None,
+    calibration: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The camera's calibration, in place of a bag's own."),
+    ] = None,
+    image_topic: Annotated[
+        str | None, typer.Option(help="The camera to use, in a bag that holds several.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings in YAML. Options override them.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+    ] = None,
+) -> None:
+    """Turn a recording into a trajectory, a map and a report."""
+    options = {"model": model, "calibration": calibration, "device": device}
+    settings = (
+        Settings()
+        .updated(read_settings_file(config) if config else {})
+        .updated(parse_assignments(assignments or []))
+        .updated({key: value for key, value in options.items() if value is not None})
+    )
+    reconstruct_recording(source, out, settings, image_topic)
+
+
+def reconstruct_recording(
+    source: Path, out: Path, settings: Settings, image_topic: str | None = None
+) -> None:
+    started = time.monotonic()
+    from wat3r_core.outputs.run_folder import REPORT, claim_folder, write_run
+    from wat3r_core.readers.calibration_files import read_calibration
+    from wat3r_core.readers.recording import open_recording
+
+    # What can be refused quickly comes before torch and the model, which take seconds.
+    given = read_calibration(Path(settings.calibration)) if settings.calibration else None
+    with open_recording(source, image_topic) as recording:
+        folder = claim_folder(out)
+        with console.status(f"Loading the model {settings.model}"):
+            from wat3r_core.models.predictor import load_predictor
+            from wat3r_core.reconstructor import Reconstructor
+            from wat3r_core.workers import read_ahead
+
+            predictor = load_predictor(settings)
+        reconstructor = Reconstructor(predictor, settings, given or recording.calibration)
+        with progress_bars() as bars, closing(read_ahead(recording.frames())) as frames:
+            task = bars.add_task("Reconstructing", total=recording.frame_count)
+            for frame in frames:
+                reconstructor.add_frame(frame)
+                bars.advance(task)
+            reconstructor.finish()
+
+    result = reconstructor.result(input_warnings=recording.warnings)
+    summary = write_run(folder, result, source=recording.name, seconds=time.monotonic() - started)
+    if not result.segments:
+        reasons = " ".join(result.warnings)
+        raise NothingReconstructedError(f"Nothing could be reconstructed from {source}. {reasons}")
+    for warning in result.warnings:
+        console.print(f"warning: {warning}")
+    print(
+        f"Posed {summary.frames_posed} of {summary.frames_read} frames and mapped "
+        f"{len(result.segments[0].cloud.xyz):,} points in {summary.seconds:.0f} s, "
+        f"with {result.model} on {result.device}. Units are arbitrary."
+    )
+    print(f"Report: {(folder / REPORT).resolve()}")

@@ -1,0 +1,1 @@
+"""Where the keyframes are: the tracks and the network's windows, reconciled."""

@@ -1,0 +1,1 @@
+"""Dense depth for each keyframe, and the map made of it."""

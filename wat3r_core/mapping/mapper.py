@@ -1,0 +1,167 @@
+"""Turns posed keyframes and the network's depth into depth images and map points."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import torch
+
+from wat3r_core.camera import Camera
+from wat3r_core.geometry import invert
+from wat3r_core.mapping import sharpen
+from wat3r_core.mapping.point_map import POINT, Placement, PointMap
+from wat3r_core.results import Cloud, DepthFrame, Pose
+from wat3r_core.static_mask import MAP_RULE, foreground, static_mask
+from wat3r_core.windows import NetworkDepth
+
+MIN_SIDE_PX = 320  # of depth images, which otherwise have half the tracked image's size
+RECENT_VIEWS = 12
+MATCHED_VIEWS = 4
+VOTING_VIEWS = 6
+BEST_BASELINE = 0.1  # in scene depths
+MIN_LANDMARKS = 20
+MIN_CONFIDENCE = 1.05
+
+
+@dataclass(frozen=True)
+class KeyframeDepth:
+    """What is known of a keyframe's depth. `unit` is the length in the map of the network's."""
+
+    index: int
+    stamp_ns: int
+    network: NetworkDepth
+    unit: float
+    landmark_pixels: np.ndarray
+    landmark_depths: np.ndarray
+
+
+@dataclass(frozen=True)
+class _View:
+    """A keyframe without distortion. `depth` is in scene depths, and NaN where not `solid`."""
+
+    index: int
+    stamp_ns: int
+    rgb: np.ndarray
+    pyramid: list[np.ndarray]
+    depth: np.ndarray
+    solid: np.ndarray
+
+
+class Mapper:
+    def __init__(self, max_points: int) -> None:
+        self.points = PointMap(max_points)
+        self._recent: deque[_View] = deque(maxlen=RECENT_VIEWS)
+
+    def add(
+        self,
+        keyframes: Sequence[KeyframeDepth],
+        camera: Camera,
+        placements: Mapping[int, Placement],
+    ) -> list[DepthFrame]:
+        """`placements` holds these keyframes and the recent ones, by index."""
+        pinhole = _depth_camera(camera)
+        rays = pinhole.rays(pinhole.pixel_grid())
+        source_px = camera.project(rays).astype(np.float32)
+        new = [
+            _view(each, camera, pinhole, source_px, placements[each.index]) for each in keyframes
+        ]
+        known = [view for view in self._recent if view.index in placements]
+        new = [_sharpened(view, known + new, pinhole, placements) for view in new]
+        self._recent.extend(new)
+
+        frames = []
+        for view in new:
+            here = placements[view.index]
+            static = _static(view, known + new, pinhole, placements)
+            points = np.empty(static.shape, POINT)
+            points["pixel"], points["depth"], points["rgb"] = source_px, view.depth, view.rgb
+            self.points.add(view.index, points, static, pinhole, camera, placements)
+
+            depth = view.depth * np.float32(here.scene_depth)
+            cloud = Cloud((rays[static] * depth[static, None]).astype(np.float32), view.rgb[static])
+            pose = Pose(view.stamp_ns, here.map_from_camera, here.segment)
+            frames.append(DepthFrame(pose, pinhole, depth, view.rgb, cloud))
+        return frames
+
+
+def _depth_camera(camera: Camera) -> Camera:
+    shrink = min(max(MIN_SIDE_PX / camera.longest_side, 0.5), 1.0)
+    multiple = 2 ** (sharpen.LEVELS - 1)
+    width, height = (int(s * shrink) // multiple * multiple for s in (camera.width, camera.height))
+    return Camera(width, height, camera.focal_px * shrink)
+
+
+def _view(
+    keyframe: KeyframeDepth, camera: Camera, pinhole: Camera, source_px: np.ndarray, here: Placement
+) -> _View:
+    def resampled(image: np.ndarray) -> np.ndarray:
+        size = np.array(image.shape[1::-1])
+        at = ((source_px + 0.5) * size / (camera.width, camera.height) - 0.5).astype(np.float32)
+        return cv2.remap(
+            image, *at.transpose(2, 0, 1), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+        )
+
+    network = keyframe.network
+    rgb = resampled(network.rgb)
+    depth = resampled(network.depth) * np.float32(keyframe.unit)
+    solid = camera.contains(source_px, -0.5) & (resampled(network.confidence) > MIN_CONFIDENCE)
+    solid &= foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
+
+    pixels = pinhole.project(camera.rays(keyframe.landmark_pixels))
+    inside = pinhole.contains(pixels)
+    if inside.sum() >= MIN_LANDMARKS:
+        depth = sharpen.fit_to_landmarks(depth, pixels[inside], keyframe.landmark_depths[inside])
+    depth /= np.float32(here.scene_depth)
+    return _View(
+        keyframe.index, keyframe.stamp_ns, rgb, sharpen.contrast_pyramid(rgb), depth, solid
+    )
+
+
+def _sharpened(
+    view: _View, views: list[_View], pinhole: Camera, placements: Mapping[int, Placement]
+) -> _View:
+    others = _neighbours(view, views, placements)[:MATCHED_VIEWS]
+    neighbours = [sharpen.Neighbour(other.pyramid, motion) for other, motion in others]
+    depth = view.depth
+    if neighbours:
+        depth = sharpen.match_neighbours(pinhole, view.pyramid, depth, neighbours)
+    return replace(view, depth=np.where(view.solid, depth, np.float32(np.nan)))
+
+
+def _static(
+    view: _View, views: list[_View], pinhole: Camera, placements: Mapping[int, Placement]
+) -> np.ndarray:
+    others = _neighbours(view, views, placements)[:VOTING_VIEWS]
+    if not others:
+        return np.zeros_like(view.solid)
+    voters = [(view, np.eye(4)), *others]
+    unit = placements[view.index].scene_depth
+    depths = [v.depth * np.float32(placements[v.index].scene_depth / unit) for v, _ in voters]
+    return static_mask(
+        torch.from_numpy(np.stack(depths)),
+        torch.from_numpy(pinhole.matrix).expand(len(voters), 3, 3),
+        torch.from_numpy(np.stack([motion for _, motion in voters])),
+        MAP_RULE,
+        views=[0],
+    )[0].numpy()
+
+
+def _neighbours(
+    view: _View, views: list[_View], placements: Mapping[int, Placement]
+) -> list[tuple[_View, np.ndarray]]:
+    """The other views of its segment with their `other_from_view`, best for stereo first."""
+    here = placements[view.index]
+    others = [
+        (other, invert(here.from_other(placements[other.index])))
+        for other in views
+        if other.index != view.index and placements[other.index].segment == here.segment
+    ]
+
+    def unsuitability(pair: tuple[_View, np.ndarray]) -> float:
+        baseline = np.linalg.norm(pair[1][:3, 3]) + 1e-6
+        turn = np.arccos(np.clip(pair[1][2, 2], -1, 1))
+        return float(abs(np.log(baseline / BEST_BASELINE)) + 3 * turn)
+
+    return sorted(others, key=unsuitability)

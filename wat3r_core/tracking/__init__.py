@@ -1,0 +1,1 @@
+"""A pose for every frame, from optical flow against the sparse map."""

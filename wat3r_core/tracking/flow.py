@@ -1,0 +1,148 @@
+"""Corners, and where they go from one image to another."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+CORNERS = 700
+PATCH_PX = 15
+PYRAMID_LEVELS = 3
+MIN_CORRELATION = 0.7
+DESCRIPTOR_RATIO = 0.8
+MIN_MATCHES = 12
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """Landmark `ids` (N,) and their `pixels` (N, 2) in one image."""
+
+    ids: np.ndarray
+    pixels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, which: np.ndarray) -> "Tracks":
+        return Tracks(self.ids[which], self.pixels[which])
+
+    def __add__(self, other: "Tracks") -> "Tracks":
+        return Tracks(np.r_[self.ids, other.ids], np.r_[self.pixels, other.pixels])
+
+
+NO_TRACKS = Tracks(np.zeros(0, np.int64), np.zeros((0, 2), np.float32))
+
+
+def local_contrast(grey: np.ndarray, window_px: int, floor: float) -> np.ndarray:
+    """Grey levels as deviations from their surroundings, which lamps and haze leave unchanged.
+
+    Contrast under `floor` grey levels is not amplified.
+    """
+    window = (window_px, window_px)
+    detail = grey - cv2.blur(grey, window)
+    return detail / (cv2.blur(np.abs(detail), window) + floor)
+
+
+class TrackingImage:
+    """A frame as the tracker sees it."""
+
+    def __init__(self, rgb: np.ndarray) -> None:
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        contrast = local_contrast(cv2.GaussianBlur(grey, (0, 0), 0.7), max(grey.shape) // 16 | 1, 1)
+        self.grey = np.clip(contrast * 32 + 128, 0, 255).astype(np.uint8)
+
+    @cached_property
+    def features(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """SIFT positions (N, 2) and descriptors (N, 128)."""
+        points, descriptors = cv2.SIFT.create(2000).detectAndCompute(self.grey, None)
+        return np.array([point.pt for point in points], np.float32), descriptors
+
+
+def detect(image: TrackingImage, taken: np.ndarray) -> np.ndarray:
+    """New corners (N, 2), spread over the image and clear of the pixels `taken` (M, 2)."""
+    height, width = image.grey.shape
+    wanted = CORNERS - len(taken)
+    if wanted <= 0:
+        return NO_TRACKS.pixels
+    spacing = round(0.65 * (height * width / CORNERS) ** 0.5)
+    free = np.zeros((height, width), np.uint8)
+    border = PATCH_PX // 2 + 1
+    free[border:-border, border:-border] = 255
+    for x, y in taken.round().astype(int).tolist():
+        cv2.circle(free, (x, y), spacing, (0,), -1)
+    corners = cv2.goodFeaturesToTrack(image.grey, wanted, 0.03, spacing, mask=free, blockSize=7)
+    return NO_TRACKS.pixels if corners is None else corners.reshape(-1, 2)
+
+
+def follow(
+    source: TrackingImage,
+    pixels: np.ndarray,
+    target: TrackingImage,
+    target_from_source: np.ndarray,
+    guess: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where `pixels` (N, 2) of `source` are in `target`, and which of them were found (N,).
+
+    The source is first warped by the homography `target_from_source`, so that patches are compared
+    at the same size and angle. The search starts at `guess` (N, 2).
+    """
+    height, width = target.grey.shape
+    warped = cv2.warpPerspective(
+        source.grey, target_from_source, (width, height), flags=cv2.INTER_CUBIC, borderValue=(128,)
+    )
+    start = warp_pixels(target_from_source, pixels)
+    found, status, _ = cv2.calcOpticalFlowPyrLK(
+        warped,
+        target.grey,
+        start,
+        guess.astype(np.float32),
+        winSize=(PATCH_PX, PATCH_PX),
+        maxLevel=PYRAMID_LEVELS,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    margin = PATCH_PX // 2
+    both = np.hstack([start, found])
+    inside = ((both >= margin) & (both < np.tile([width, height], 2) - 1 - margin)).all(axis=1)
+    alike = (_patches(warped, start) * _patches(target.grey, found)).sum(axis=1) > MIN_CORRELATION
+    return found, status.ravel().astype(bool) & inside & alike
+
+
+def match_images(source: TrackingImage, target: TrackingImage) -> np.ndarray | None:
+    """The homography target-from-source by descriptors, for frames too far apart for flow."""
+    (source_px, source_codes), (target_px, target_codes) = source.features, target.features
+    if source_codes is None or target_codes is None or len(target_codes) < MIN_MATCHES:
+        return None
+    pairs = cv2.BFMatcher().knnMatch(source_codes, target_codes, k=2)
+    matches = [best for best, second in pairs if best.distance < DESCRIPTOR_RATIO * second.distance]
+    if len(matches) < MIN_MATCHES:
+        return None
+    homography, inliers = cv2.findHomography(
+        source_px[[match.queryIdx for match in matches]],
+        target_px[[match.trainIdx for match in matches]],
+        cv2.RANSAC,
+        0.015 * max(source.grey.shape),  # wide, because relief does not follow a homography
+    )
+    return homography if homography is not None and inliers.sum() >= MIN_MATCHES else None
+
+
+def fit_homography(source_px: np.ndarray, target_px: np.ndarray) -> np.ndarray:
+    """The least-squares target-from-source for sound matches; the identity if there is none."""
+    homography, _ = cv2.findHomography(source_px, target_px)
+    return np.eye(3) if homography is None else homography
+
+
+def warp_pixels(homography: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return cv2.perspectiveTransform(pixels[None].astype(np.float32), homography)[0]
+
+
+_OFFSETS = (np.indices((PATCH_PX, PATCH_PX)).reshape(2, -1).T - PATCH_PX // 2).astype(np.float32)
+
+
+def _patches(grey: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Patches (N, PATCH_PX²) with zero mean and unit length."""
+    at = centres[:, None] + _OFFSETS
+    patches = cv2.remap(grey, at[..., 0], at[..., 1], cv2.INTER_LINEAR).astype(np.float32)
+    patches -= patches.mean(axis=1, keepdims=True)
+    return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-6)
