@@ -71,7 +71,7 @@ def _gather(
     names: Callable[[str], list[str]],
     path: Path,
 ) -> dict[str, Tensor]:
-    """For each name in `shapes`, the file's tensor under that name of ours, checked."""
+    """For each name in `shapes`, the file's tensor for it, checked and in float32."""
     sources = {name: names(name) for name in shapes}
     needed = [source for parts in sources.values() for source in parts]
     if missing := [source for source in needed if source not in tensors]:
@@ -91,4 +91,9 @@ def _gather(
                 )
         parts = [tensors[source].float() for source in sources[name]]
         weights[name] = parts[0] if len(parts) == 1 else torch.cat(parts)
+        if not weights[name].sum().isfinite():
+            raise InputError(
+                f"The checkpoint {path} is damaged: '{sources[name][0]}' holds values that are "
+                "not finite. Use an earlier checkpoint, or get this one again."
+            )
     return weights

@@ -1,5 +1,6 @@
 """From what a user calls a model to a file on this machine. This does not import torch."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ COMPACT_WEIGHTS = Path(__file__).parent / "weights" / "compact.safetensors"
 PUBLISHED = {"wat3r": "lsxi77777/Wat3R", "vggt": "facebook/VGGT-1B"}
 SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 HUB_TIMEOUT_S = 15
+LARGE_BYTES = 1 << 30
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WAYS_OUT = (
@@ -18,37 +20,26 @@ _WAYS_OUT = (
 )
 
 
+class LargeModelError(Exception):
+    """The model is a large one, and the caller did not allow that."""
+
+
 class _HubError(Exception):
     """Why the hub gave no weights, in a few words."""
 
 
-def find_model(model: str) -> Path:
-    """The checkpoint for a model's name, a file, a folder or a hub id, downloaded if need be."""
+def find_model(model: str, *, allow_large: bool = True) -> Path:
+    """The checkpoint for a model's name, a file, a folder or a hub id, downloaded if need be.
+
+    Without `allow_large`, a large model raises `LargeModelError` before any of it is downloaded.
+    """
     if model == "compact":
         return COMPACT_WEIGHTS
-    if model in PUBLISHED:
-        try:
-            return _from_hub(PUBLISHED[model])
-        except _HubError as error:
-            raise InputError(
-                f"Cannot get the model '{model}' from Hugging Face ({PUBLISHED[model]}): {error}. "
-                f"{_WAYS_OUT}"
-            ) from error
-    path = Path(model).expanduser()
-    if model and path.exists():
-        return _from_folder(path) if path.is_dir() else path
-    if not _HUB_ID.fullmatch(model) or path.suffix in SUFFIXES:
-        raise InputError(
-            f"There is no file or folder '{model}', and no model of that name. A model is "
-            "`wat3r`, `compact`, `vggt`, a hub id (OWNER/NAME), a file or a folder."
-        )
-    try:
-        return _from_hub(model)
-    except _HubError as error:
-        raise InputError(
-            f"There is no file or folder {path.absolute()}, and Hugging Face did not give "
-            f"'{model}': {error}. {_WAYS_OUT}"
-        ) from error
+    if model in PUBLISHED and not allow_large:
+        raise LargeModelError
+    path = _published(model) if model in PUBLISHED else _users_own(model, allow_large)
+    _check_size(path.stat().st_size, allow_large)
+    return path
 
 
 def find_encoder(hub_id: str) -> Path:
@@ -60,6 +51,39 @@ def find_encoder(hub_id: str) -> Path:
             f"Cannot get this model's encoder from Hugging Face ({hub_id}): {error}. Run once with "
             "a network connection, or copy the Hugging Face cache from a machine that has."
         ) from error
+
+
+def _published(name: str) -> Path:
+    try:
+        return _from_hub(PUBLISHED[name])
+    except _HubError as error:
+        raise InputError(
+            f"Cannot get the model '{name}' from Hugging Face ({PUBLISHED[name]}): {error}. "
+            f"{_WAYS_OUT}"
+        ) from error
+
+
+def _users_own(model: str, allow_large: bool) -> Path:
+    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own raises for an unknown user)
+    if model and path.exists():
+        return _from_folder(path) if path.is_dir() else path
+    if not _HUB_ID.fullmatch(model) or path.suffix in SUFFIXES:
+        raise InputError(
+            f"There is no file or folder '{model}', and no model of that name. A model is "
+            "`wat3r`, `compact`, `vggt`, a hub id (OWNER/NAME), a file or a folder."
+        )
+    try:
+        return _from_hub(model, allow_large)
+    except _HubError as error:
+        raise InputError(
+            f"There is no file or folder {path.absolute()}, and Hugging Face did not give "
+            f"'{model}': {error}. {_WAYS_OUT}"
+        ) from error
+
+
+def _check_size(size_bytes: int, allow_large: bool) -> None:
+    if size_bytes > LARGE_BYTES and not allow_large:
+        raise LargeModelError
 
 
 def _candidates(names: Iterable[str]) -> list[str]:
@@ -80,10 +104,10 @@ def _from_folder(folder: Path) -> Path:
     return folder / found[0]
 
 
-def _from_hub(hub_id: str) -> Path:
+def _from_hub(hub_id: str, allow_large: bool = True) -> Path:
     try:
-        return _cached(hub_id) or _download(hub_id)
-    except _HubError:
+        return _cached(hub_id) or _download(hub_id, allow_large)
+    except (_HubError, LargeModelError):
         raise
     except Exception as error:  # The hub client's errors change with its HTTP library.
         status = getattr(getattr(error, "response", None), "status_code", None)
@@ -109,11 +133,13 @@ def _cached(hub_id: str) -> Path | None:
     return snapshot / found[0] if len(found) == 1 else None
 
 
-def _download(hub_id: str) -> Path:
+def _download(hub_id: str, allow_large: bool) -> Path:
     from huggingface_hub import hf_hub_download, model_info
 
-    files = model_info(hub_id, timeout=HUB_TIMEOUT_S).siblings or []
-    found = _candidates(file.rfilename for file in files)
+    files = model_info(hub_id, timeout=HUB_TIMEOUT_S, files_metadata=True).siblings or []
+    sizes = {file.rfilename: file.size or 0 for file in files}
+    found = _candidates(sizes)
     if len(found) != 1:
         raise _HubError(f"it holds {', '.join(found) or 'no checkpoint'}, and we need exactly one")
+    _check_size(sizes[found[0]], allow_large)
     return Path(hf_hub_download(hub_id, found[0]))

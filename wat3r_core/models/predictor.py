@@ -1,0 +1,136 @@
+"""The tuned inference path: a network behind a sliding window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from wat3r_core.errors import InputError
+from wat3r_core.frames import Frame
+from wat3r_core.models.checkpoint import read_checkpoint
+from wat3r_core.models.decoding import decode
+from wat3r_core.models.devices import choose_device, explained_memory_errors
+from wat3r_core.models.images import network_image
+from wat3r_core.models.loading import network_from_checkpoint
+from wat3r_core.models.network import Network
+from wat3r_core.models.precision import (
+    FULL,
+    PrecisionTrial,
+    choose_precision,
+    inference,
+    shrink_weights,
+)
+from wat3r_core.models.sizes import PATCH_PX
+from wat3r_core.models.sources import LargeModelError, find_model
+from wat3r_core.prediction import Prediction
+from wat3r_core.settings import Settings
+
+# More frames in one call of a dense head cost a CPU time as well as memory.
+MAPS_AT_ONCE = {"cuda": 8, "cpu": 1}
+# A frame with less contrast than this is blank, and says nothing about a precision.
+MIN_TRIAL_CONTRAST = 0.02
+
+
+@dataclass(frozen=True)
+class EncodedFrame:
+    """`features` (H/14, W/14, C). `image` (3, H, W) is kept only for a pending precision trial."""
+
+    features: Tensor
+    image: Tensor | None
+
+
+class NetworkPredictor:
+    """A `Predictor` that owns `network`, and moves and shrinks its weights in place.
+
+    Given a trial for `precision`, it works in float32 until a window holds two frames to try.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        name: str,
+        device: torch.device,
+        precision: str | PrecisionTrial = FULL,
+        longest_px: int = 0,
+    ) -> None:
+        self.name = name
+        self.device = str(device)
+        self.longest_px = longest_px or network.size.image_px
+        self.precision = precision if isinstance(precision, str) else FULL
+        self._trial = None if isinstance(precision, str) else precision
+        self._device = device
+        shrink_weights(network, self.precision)
+        with explained_memory_errors():
+            self._network = network.to(device).eval()
+        self._position_code = lru_cache(maxsize=4)(network.encoder.position_code)
+
+    @explained_memory_errors()
+    def encode(self, frame: Frame) -> EncodedFrame:
+        image = network_image(frame.rgb, self.longest_px, self._device)
+        worth_trying = self._trial and image.std(dim=(1, 2)).max() >= MIN_TRIAL_CONTRAST
+        return EncodedFrame(self._features(image, self.precision), image if worth_trying else None)
+
+    @explained_memory_errors()
+    def predict(self, encoded: Sequence[EncodedFrame], depth_for: Sequence[int]) -> Prediction:
+        if len({frame.features.shape for frame in encoded}) > 1:
+            raise InputError("The frames of one window must all have the same aspect ratio.")
+        if self._trial:
+            self._try_precision(self._trial, encoded)
+        return self._predict([frame.features for frame in encoded], depth_for, self.precision)
+
+    def _try_precision(self, trial: PrecisionTrial, encoded: Sequence[EncodedFrame]) -> None:
+        images = [frame.image for frame in encoded if frame.image is not None]
+        if len(images) < 2:
+            return
+
+        def predict_at(precision: str) -> Prediction:
+            pair = [self._features(image, precision) for image in (images[0], images[-1])]
+            return self._predict(pair, (0, 1), precision)
+
+        self.precision, self._trial = trial.run(predict_at), None
+        shrink_weights(self._network, self.precision)
+
+    def _features(self, image: Tensor, precision: str) -> Tensor:
+        with inference(FULL, self._device):
+            position_code = self._position_code(image.shape[1:])
+        with inference(precision, self._device):
+            return self._network.encoder(image[None], position_code)[0]
+
+    def _predict(
+        self, features: list[Tensor], depth_for: Sequence[int], precision: str
+    ) -> Prediction:
+        rows, columns, _ = features[0].shape
+        with inference(precision, self._device):
+            output = self._network.from_features(
+                torch.stack(features)[None], depth_for, maps_at_once=MAPS_AT_ONCE[self._device.type]
+            )
+        size = (rows * PATCH_PX, columns * PATCH_PX)
+        return decode(output.pose_encodings[-1, 0], output.raw_depth[0], size)
+
+
+def load_predictor(settings: Settings, *, allow_cpu: bool = False) -> NetworkPredictor:
+    """The predictor that `settings` ask for.
+
+    Where the device is `auto` and there is no GPU, a large model is refused unless `allow_cpu`.
+    """
+    if 0 < settings.network_size < PATCH_PX:
+        raise InputError(
+            f"The network's images must be at least {PATCH_PX} px, not {settings.network_size}."
+        )
+    device = choose_device(settings.device)
+    wanted = choose_precision(settings.precision, device)
+    fell_back = settings.device == "auto" and device.type == "cpu"
+    try:
+        path = find_model(settings.model, allow_large=allow_cpu or not fell_back)
+    except LargeModelError as error:
+        raise InputError(
+            f"There is no GPU, and on a CPU the model '{settings.model}' takes about a minute or "
+            "more for each window. Use `--model compact`, or `--device cpu` to run it all the same."
+        ) from error
+    network = network_from_checkpoint(read_checkpoint(path))
+    trial = PrecisionTrial(path, device, wanted)
+    return NetworkPredictor(
+        network, settings.model, device, trial.recall() or trial, settings.network_size
+    )
