@@ -9,6 +9,7 @@ import torch
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.render.dice import Dice
+from wat3r_core.render.habitat import Habitat
 from wat3r_core.render.paths import Vehicle, arc, plan_path, straight
 from wat3r_core.render.raycast import Viewpoints, cast
 from wat3r_core.render.seabed import Seabed, make_seabed
@@ -99,7 +100,8 @@ class Dive:
 
 def demo_dive() -> Dive:
     """A hundred frames of a reef with a pipeline, along 6.5 m with a bend."""
-    seabed, rate_hz = make_seabed(seed=3), 10.0
-    vehicle = Vehicle(speed_m_s=0.65)
+    habitat = Habitat(rock_share=0.5, rocks=600, corals=700, blocks=30, pipes=1)
+    seabed, rate_hz = make_seabed(1, habitat), 10.0
+    vehicle = Vehicle(speed_m_s=0.65, start_m=(10.1, 20.9), heading_deg=-127)
     path = plan_path(seabed, [straight(2.2), arc(2.5, 50), straight(2.118)], rate_hz, vehicle)
     return Dive(seabed, Camera(480, 360, 380.0), path, rate_hz)

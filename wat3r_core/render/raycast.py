@@ -64,7 +64,7 @@ def _cast_terrain(terrain: Terrain, views: Viewpoints, direction: Tensor) -> Ten
     The ground is sampled on a fan of bearings around the camera. Along a bearing, the skyline (the
     highest elevation so far) only rises, so a binary search finds where a ray first dips under it.
     """
-    count, _, height, width = direction.shape
+    height, width = direction.shape[2:]
     x, y, z = views.origin.unbind(1)
     dx, dy, dz = direction.unbind(1)
     ahead = views.world_from_camera[:, :2, 2] - views.world_from_camera[:, :2, 1]
