@@ -40,7 +40,7 @@ setup(
     package_dir={"wat3r_training": "training"},
     package_data={
         "wat3r_core.models": ["weights/*"],
-        "wat3r_core.outputs": ["*.html", "*.j2"],
+        "wat3r_core.outputs": ["templates/*"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
@@ -65,7 +65,7 @@ setup(
         "typer>=0.16",
     ],
     extras_require={
-        "dev": ["evo", "mypy", "packaging", "pytest>=8", "ruff", "setuptools", "types-PyYAML"]
+        "dev": ["evo", "mypy", "packaging", "pytest>=8", "ruff", "setuptools>=70.1", "types-PyYAML"]
     },
     entry_points={
         "console_scripts": [

@@ -52,6 +52,12 @@ class Settings:
     camera_frame: str = _setting("wat3r_camera", "Node: the TF frame of the camera's optical axes.")
     publish_tf: bool = _setting(True, "Node: publish the camera's pose on `/tf`.")
     out: str = _setting("", "Node: a folder to write the run to on `~/save` and on exit.")
+    live_map_points: int = _setting(
+        200_000, "Node: `~/map` is thinned to this, at 16 bytes each.", "points", (100, 20_000_000)
+    )
+    live_map_interval: float = _setting(
+        2.0, "Node: the least time between two `~/map` messages.", "s", (0.1, 3600.0)
+    )
 
     def __post_init__(self) -> None:
         for declared in DECLARATIONS:

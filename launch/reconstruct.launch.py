@@ -1,0 +1,114 @@
+"""Start the node, and optionally replay a bag into it and open RViz."""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_path
+from launch import LaunchDescription
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    OpaqueFunction,
+    RegisterEventHandler,
+    Shutdown,
+)
+from launch.event_handlers import OnProcessIO
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+# An argument that is left empty changes nothing, so the values of a `config` file hold.
+ARGUMENTS = {
+    "image": "The image topic, raw or compressed.",
+    "camera_info": "The CameraInfo topic, if it is not beside the image's.",
+    "model": "wat3r, compact, vggt, a hub id, a file or a folder.",
+    "device": "auto, cpu, cuda or cuda:N.",
+    "config": "A parameter file, like config/wat3r.yaml.",
+    "calibration": "A calibration file. It takes the place of CameraInfo.",
+    "bag": "A ROS 2 bag, played once the node is ready.",
+    "out": "A folder to save the run in.",
+    "namespace": "The node's namespace.",
+}
+SWITCHES = {
+    "rviz": "Open RViz.",
+    "use_sim_time": "Follow /clock. It is true by default with a bag.",
+}
+READY = b"Ready for images"
+
+
+def generate_launch_description() -> LaunchDescription:
+    arguments = [
+        DeclareLaunchArgument(name, default_value="", description=text)
+        for name, text in ARGUMENTS.items()
+    ]
+    switches = [
+        DeclareLaunchArgument(
+            name, default_value="", description=text, choices=["", "true", "false", "True", "False"]
+        )
+        for name, text in SWITCHES.items()
+    ]
+    return LaunchDescription([*arguments, *switches, OpaqueFunction(function=start)])
+
+
+def start(context: object) -> list:
+    values = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS | SWITCHES}
+    given = {name: value for name, value in values.items() if value}
+    for name in given.keys() & {"config", "calibration", "bag", "out"}:
+        given[name] = str(Path(given[name]).expanduser().absolute())
+        if name != "out" and not Path(given[name]).exists():
+            raise FileNotFoundError(f"{name}:={values[name]} does not exist")
+
+    clock = {}
+    if given.keys() & {"use_sim_time", "bag"}:
+        clock["use_sim_time"] = given.get("use_sim_time", "true").lower() == "true"
+    settings = {
+        name: ParameterValue(given[name], value_type=str)
+        for name in given.keys() & {"model", "device", "calibration", "out"}
+    }
+    node = Node(
+        package="wat3r_ros",
+        executable="wat3r_node",
+        name="wat3r",
+        namespace=given.get("namespace"),
+        parameters=[source for source in (given.get("config"), settings | clock) if source],
+        remappings=[(name, given[name]) for name in given.keys() & {"image", "camera_info"}],
+        output="screen",
+        on_exit=stop,
+    )
+    actions = [node]
+    if "bag" in given:
+        actions.insert(0, play_when_ready(node, given["bag"]))
+    if values["rviz"].lower() == "true":
+        view = get_package_share_path("wat3r_ros") / "config" / "wat3r.rviz"
+        actions.append(
+            Node(
+                package="rviz2",
+                executable="rviz2",
+                namespace=given.get("namespace"),
+                arguments=["-d", str(view)],
+                parameters=[clock] if clock else None,
+            )
+        )
+    return actions
+
+
+def play_when_ready(node: Node, bag: str) -> RegisterEventHandler:
+    """The delay lets the node find the player's topics before the first image."""
+    player = ExecuteProcess(
+        cmd=["ros2", "bag", "play", bag, "--delay", "2", "--clock"], output="screen"
+    )
+
+    def on_output(event: object) -> ExecuteProcess | None:
+        return player if READY in event.text else None
+
+    return RegisterEventHandler(
+        OnProcessIO(target_action=node, on_stdout=on_output, on_stderr=on_output)
+    )
+
+
+def stop(event: object, context: object) -> Shutdown | None:
+    """Launch ends with the node, and fails if the node did."""
+    if context.is_shutdown:
+        return None
+    if event.returncode:
+        raise RuntimeError(f"wat3r failed with status {event.returncode}")
+    return Shutdown()

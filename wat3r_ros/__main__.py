@@ -1,0 +1,3 @@
+from wat3r_ros.main import main
+
+main()

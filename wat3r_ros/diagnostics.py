@@ -1,0 +1,152 @@
+"""How the node is doing, and why nothing comes out when nothing does."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from wat3r_core.results import State
+from wat3r_ros.subscriptions import CameraTopics
+
+INTERVAL_S = 1.0
+NO_IMAGE_S = 5.0
+_RATE_REPORTS = 5
+_NEW_SEGMENT_WARNING_S = 10.0
+_OK, _WARN, _ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+
+_STATES = {
+    State.INITIALISING: (_OK, "Initialising: poses start once the camera has moved enough."),
+    State.TRACKING: (_OK, "Tracking."),
+    State.NETWORK_ONLY: (_WARN, "Nothing can be tracked: poses come from the network alone, late."),
+    State.LOST: (_WARN, "Lost: the images show no structure, so there are no poses."),
+}
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The feed thread's report. `run` is 0 until the model is loaded.
+
+    `images`, `poses` and `depths` count from the node's start, the rest from the run's.
+    """
+
+    model: str
+    device: str
+    run: int = 0
+    started: bool = False
+    state: State = State.INITIALISING
+    calibrated: bool = False
+    images: int = 0
+    poses: int = 0
+    depths: int = 0
+    keyframes: int = 0
+    segment: int = 0
+    unreadable: int = 0
+    image_fault: str = ""
+    tracking_delay_s: float = 0.0
+    depth_delay_s: float = 0.0
+    warnings: tuple[str, ...] = ()
+
+
+class Diagnostics:
+    """Publishes `/diagnostics`, and logs each trouble when it begins."""
+
+    def __init__(self, node: Node, topics: CameraTopics) -> None:
+        self._node, self._topics = node, topics
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._counts: deque[tuple[float, ...]] = deque(maxlen=_RATE_REPORTS + 1)
+        self._loading_until_s = self._segment_began_s = time.monotonic()
+        self._segment = 0
+        self._logged: set[str] = set()
+
+    def report(self, progress: Progress, dropped: int) -> None:
+        now_s = time.monotonic()
+        if not progress.run:
+            self._loading_until_s = now_s
+        if progress.segment != self._segment:
+            self._segment, self._segment_began_s = progress.segment, now_s
+        self._counts.append((now_s, self._topics.received, progress.poses, progress.depths))
+
+        level, message = self._verdict(progress, now_s)
+        warnings = progress.warnings
+        if self._topics.unstamped:
+            warnings += ("The images' stamps are zero, so their arrival times are used.",)
+        self._log_new([*warnings] if level == _OK else [message, *warnings])
+        self._publish(level, message, self._values(progress, dropped, warnings))
+
+    def report_failure(self, error: BaseException) -> None:
+        self._publish(_ERROR, f"Stopped: {error}", [KeyValue(key="state", value="failed")])
+
+    def _verdict(self, progress: Progress, now_s: float) -> tuple[bytes, str]:
+        newest = self._topics.newest
+        if not progress.run:
+            return _OK, f"Loading the model {progress.model}."
+        if now_s - (newest.received_s if newest else self._loading_until_s) > NO_IMAGE_S:
+            return _WARN, (
+                f"No image on {' or '.join(self._topics.image_topics)} for over {NO_IMAGE_S:.0f} "
+                f"s. Image topics on offer: {', '.join(self._topics.on_offer()) or 'none'}."
+            )
+        if not newest:
+            return _OK, f"Waiting for images on {' or '.join(self._topics.image_topics)}."
+        if progress.image_fault:
+            return _ERROR, f"The images on {newest.topic} are unreadable. {progress.image_fault}"
+        if not progress.started and self._topics.camera_info_topics:
+            return _OK, f"Waiting for CameraInfo on {' or '.join(self._topics.camera_info_topics)}."
+        is_new = progress.segment and now_s - self._segment_began_s < _NEW_SEGMENT_WARNING_S
+        if is_new and progress.state != State.LOST:
+            return _WARN, (
+                f"Segment {progress.segment} has begun. Its origin and scale are unrelated to "
+                "those of earlier poses, so the path and the map start again."
+            )
+        return _STATES[progress.state]
+
+    def _values(
+        self, progress: Progress, dropped: int, warnings: tuple[str, ...]
+    ) -> list[KeyValue]:
+        seconds, *counts = np.subtract(self._counts[-1], self._counts[0])
+        image_hz, pose_hz, depth_hz = np.divide(counts, max(seconds, INTERVAL_S))
+        newest = self._topics.newest
+        waiting = "waiting" if progress.run else "loading"
+        values = {
+            "state": progress.state.value if progress.started else waiting,
+            "model": progress.model,
+            "device": progress.device,
+            "scale_source": "none: lengths are in arbitrary units",
+            "calibrated": str(progress.calibrated).lower(),
+            "image_topic": newest.topic if newest else "",
+            "run": progress.run,
+            "segment": progress.segment,
+            "keyframes": progress.keyframes,
+            "image_rate_hz": f"{image_hz:.1f}",
+            "pose_rate_hz": f"{pose_hz:.1f}",
+            "depth_rate_hz": f"{depth_hz:.1f}",
+            "tracking_delay_s": f"{progress.tracking_delay_s:.3f}",
+            "depth_delay_s": f"{progress.depth_delay_s:.3f}",
+            "images_received": self._topics.received,
+            "images_handled": progress.images,
+            "images_dropped": dropped,
+            "images_unreadable": progress.unreadable,
+            "warnings": " ".join(warnings),
+        }
+        return [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+
+    def _log_new(self, troubles: list[str]) -> None:
+        for trouble in troubles:
+            if trouble not in self._logged:
+                self._node.get_logger().warning(trouble)
+        self._logged = set(troubles)
+
+    def _publish(self, level: bytes, message: str, values: list[KeyValue]) -> None:
+        name = self._node.get_fully_qualified_name().lstrip("/")
+        status = DiagnosticStatus(
+            level=level,
+            name=f"{name}: reconstruction",
+            message=message,
+            hardware_id=self._topics.image_topics[0],
+            values=values,
+        )
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(report)

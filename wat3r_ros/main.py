@@ -1,0 +1,57 @@
+"""The node's process: signals, and an exit status that tells what happened."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from wat3r_core.errors import InputError, Wat3rError
+
+
+def main() -> None:
+    # rclpy's own handlers would end its context while the run is still being saved.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+
+    status = 0
+    try:
+        _run(stop_asked=lambda: bool(signals))
+    except (Wat3rError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status
+
+    # A normal exit waits for a download or a window in progress, which `ros2 launch` does not.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _run(stop_asked: Callable[[], bool]) -> None:
+    if not find_spec("rclpy"):
+        raise InputError(
+            "The node needs ROS 2: source /opt/ros/<distribution>/setup.bash. "
+            "Without ROS, `wat3r reconstruct` reads bags."
+        )
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    from wat3r_ros.node import Wat3rNode
+
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS refused the arguments: {error}") from error
+    try:
+        executor = SingleThreadedExecutor()
+        node = Wat3rNode()
+        executor.add_node(node)
+        try:
+            while not stop_asked():
+                executor.spin_once(timeout_sec=0.1)
+        finally:
+            node.close()
+    finally:
+        rclpy.try_shutdown()

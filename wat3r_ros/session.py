@@ -1,0 +1,147 @@
+"""The work of the node's feed thread: load the model, then one run after another."""
+
+import time
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sensor_msgs.msg import CameraInfo
+
+from wat3r_core.errors import InputError, NothingReconstructedError
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.readers.calibration_files import read_calibration
+from wat3r_core.results import Update
+from wat3r_core.settings import Settings
+from wat3r_ros.diagnostics import Progress
+from wat3r_ros.publishers import Publishers
+from wat3r_ros.run import Run
+from wat3r_ros.saving import Saver
+from wat3r_ros.subscriptions import Arrival
+
+
+class Session:
+    """Calls come from one thread at a time, `load` first.
+
+    Any thread may read `progress` and call `set_camera_info`: each is one object, replaced whole.
+    """
+
+    def __init__(self, settings: Settings, publishers: Publishers, logger: Any) -> None:
+        self.progress = Progress(model=settings.model, device=settings.device)
+        self._settings, self._publishers, self._logger = settings, publishers, logger
+        self._calibration = (
+            read_calibration(Path(settings.calibration).expanduser())
+            if settings.calibration
+            else None
+        )
+        self._saver = Saver(Path(settings.out).expanduser()) if settings.out else None
+        self._camera_info: CameraInfo | None = None
+        self._run: Run | None = None
+
+    def set_camera_info(self, message: CameraInfo) -> None:
+        self._camera_info = message
+
+    def load(self) -> None:
+        # Importing torch takes seconds, so it too happens off the executor's thread.
+        from wat3r_core.models.predictor import load_predictor
+
+        self._predictor = load_predictor(self._settings)
+        self.progress = Progress(model=self._predictor.name, device=self._predictor.device)
+        self._begin_run()
+
+    def add(self, arrival: Arrival) -> None:
+        if self._run and self._run.rewound:
+            self._logger.warning("The images' stamps went back in time. A new run starts.")
+            self.reset()
+        self._advance(arrival)
+        self.progress = replace(
+            self.progress,
+            images=self.progress.images + 1,
+            tracking_delay_s=time.monotonic() - arrival.received_s,
+        )
+
+    def poll(self) -> None:
+        self._advance(None)
+
+    def save(self) -> Future[Path]:
+        """Start to write the run as it stands."""
+        if not self._saver:
+            raise InputError("There is nowhere to save: start the node with 'out' set to a folder.")
+        if not (saved := self._save_if_possible()):
+            raise NothingReconstructedError("There is nothing to save: no image has a pose yet.")
+        return saved
+
+    def reset(self) -> Future[Path] | None:
+        """Start a new run. The old one is being saved if a future is returned."""
+        saved = self._end_run()
+        self._publishers.restart()
+        self._begin_run()
+        return saved
+
+    def close(self) -> None:
+        """Return once the run is saved."""
+        saved = self._end_run()
+        if self._saver:
+            self._saver.close()
+        if saved:
+            saved.result()
+
+    def _begin_run(self) -> None:
+        self._run = Run(self._predictor, self._settings, self._calibration, self._publish)
+        self.progress = replace(self.progress, run=self.progress.run + 1)
+        self.poll()
+
+    def _end_run(self) -> Future[Path] | None:
+        saved = self._save_if_possible()
+        if self._run:
+            self._run.close()
+        return saved
+
+    def _save_if_possible(self) -> Future[Path] | None:
+        run = self._run
+        if not (self._saver and run and run.newest and (result := run.result())):
+            return None
+        seconds = time.monotonic() - run.started_s
+        saved = self._saver.save(self.progress.run, result, run.newest.topic, seconds)
+        saved.add_done_callback(self._log_save)
+        return saved
+
+    def _log_save(self, saved: Future[Path]) -> None:
+        if error := saved.exception():
+            self._logger.error(f"The run was not saved: {error}")
+        else:
+            self._logger.info(f"Saved the run in {saved.result()}")
+
+    def _advance(self, arrival: Arrival | None) -> None:
+        if not (run := self._run):
+            return
+        run.camera_info = self._camera_info
+        if arrival:
+            run.add(arrival)
+        else:
+            run.poll()
+        if run.reconstructor:
+            self._publishers.refresh(run.reconstructor.current_segment)
+        self.progress = replace(
+            self.progress,
+            state=run.state,
+            started=run.reconstructor is not None,
+            calibrated=run.calibration is not None,
+            keyframes=run.reconstructor.keyframes if run.reconstructor else 0,
+            segment=self._publishers.newest.segment if self._publishers.newest else 0,
+            unreadable=run.unreadable,
+            image_fault=run.image_fault,
+            warnings=run.warnings,
+        )
+
+    def _publish(self, update: Update) -> None:
+        self._publishers.publish(update)
+        progress = replace(self.progress, poses=self.progress.poses + len(update.poses))
+        if update.depths and self._run and self._run.newest:
+            behind_ns = self._run.newest.stamp_ns - update.depths[-1].pose.stamp_ns
+            progress = replace(
+                progress,
+                depths=progress.depths + len(update.depths),
+                depth_delay_s=behind_ns / NS_PER_S,
+            )
+        self.progress = progress
