@@ -62,7 +62,7 @@ class Calibration:
     @property
     def matrix(self) -> np.ndarray:
         """K (3, 3)."""
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
     def resized(self, width: int, height: int) -> "Calibration":
         """The same lens for the whole picture at another size, which must have the same shape."""

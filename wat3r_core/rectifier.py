@@ -42,7 +42,7 @@ class Rectifier:
         # covers the remaining ratio, which is below 2.
         self._halvings = int(np.log2(min(shrink, width, height)) + 1e-6)
         remaining = shrink / 2**self._halvings
-        self._blur_px = 0.5 * np.sqrt(max(remaining**2 - 1, 0))
+        self._blur_px = 0.6 * np.sqrt(max(remaining**2 - 1, 0))
         halved_px = (source_px + 0.5) / 2**self._halvings - 0.5
         self._is_identity = np.allclose(halved_px, camera.pixel_grid(), 0, _TOLERANCE_PX)
         self._map_x, self._map_y = (halved_px[..., axis].astype(np.float32) for axis in (0, 1))

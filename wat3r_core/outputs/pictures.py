@@ -112,7 +112,7 @@ def _draw_cloud(view: View, cloud: Cloud) -> np.ndarray:
 
 
 def _splat_size(is_hit: np.ndarray) -> int:
-    """The side of a square that closes the usual gap between the pixels (H, W) that hold a point."""
+    """The side of a square that closes the usual gap between the pixels (H, W) with a point."""
     if not is_hit.any():
         return 1
     density = np.percentile(cv2.blur(is_hit.astype(np.float32), (15, 15))[is_hit], 10)
@@ -120,6 +120,6 @@ def _splat_size(is_hit: np.ndarray) -> int:
 
 
 def _shade(depth_px: np.ndarray) -> np.ndarray:
-    """Brightness (H, W) that falls just behind nearer points, and so shows relief without normals."""
+    """Brightness (H, W) that falls just behind nearer points: relief without normals."""
     behind_px = depth_px - cv2.erode(depth_px, np.ones((3, 3), np.uint8))
     return 0.6 + 0.4 * np.exp(-behind_px / 25)

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from importlib.resources import files
 
 import cv2
 import jinja2
@@ -69,14 +70,13 @@ def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
     samples = reconstruction.depth_samples
     pairs = [_depth_pair(samples[i], start_ns) for i in _spread(len(samples), _MAX_DEPTH_SAMPLES)]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("wat3r_core.outputs"),
+    template = jinja2.Template(
+        files("wat3r_core.outputs").joinpath("report.html").read_text("utf-8"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    template = environment.get_template("report.html")
     return template.render(summary=summary, maps=maps, track=plot, pairs=pairs)
 
 

@@ -1,6 +1,7 @@
 """Calibration files as ROS, OpenCV, Kalibr and COLMAP write them."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,25 @@ _COLMAP_CAMERA = re.compile(r"^\s*\d+\s+[A-Z_]+\s+\d+\s+\d+\s", re.MULTILINE)
 _OPENCV_DIRECTIVE = re.compile(r"^%YAML:.*", re.MULTILINE)
 
 
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, passes over OpenCV's tags, and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            ((key, _),) = Counter(key.value for key, _ in node.value).most_common(1)
+            raise InputError(f"'{key}' is given more than once. Keep one.")
+        return mapping
+
+
 def read_calibration(path: Path | str) -> Calibration:
     """The one camera in a file, whose format is recognised by its content."""
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+        if len(text) > MAX_FILE_BYTES:
             raise InputError(f"It is over {MAX_FILE_BYTES >> 20} MiB.")
-        return _parse(data.decode("utf-8-sig"))
+        return _parse(text)
     except OSError as error:
         raise InputError(f"Cannot read the calibration {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -48,8 +60,7 @@ def read_calibration(path: Path | str) -> Calibration:
 def _parse(text: str) -> Calibration:
     if _COLMAP_CAMERA.search(text):
         return _from_colmap(text)
-    # The base loader leaves every value as text, and passes over OpenCV's tags.
-    document = yaml.load(_OPENCV_DIRECTIVE.sub("", text), yaml.BaseLoader)
+    document = yaml.load(_OPENCV_DIRECTIVE.sub("", text), _Loader)
     if isinstance(document, dict) and "camera_matrix" in document:
         return _from_ros_or_opencv(document)
     if isinstance(document, dict) and isinstance(document.get("cam0"), dict):

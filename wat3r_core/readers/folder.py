@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 from wat3r_core.errors import InputError
@@ -38,7 +39,9 @@ class FolderRecording(Recording):
                 self._drop(str(error))
 
 
-def _natural(path: Path) -> tuple[list[str | int], str]:
-    """Orders img2 before IMG10."""
+def _natural(path: Path) -> tuple[list[str | int | Decimal], str]:
+    """Orders img2 before IMG10, and names that are times by value: 10.25 before 10.5."""
+    if re.fullmatch(r"\d+\.\d+", path.stem):
+        return ["", Decimal(path.stem)], path.name
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ CAMERA_INFO_TOPIC = "/camera/camera_info"
 FRAME_ID = "camera_optical"
 
 # Version 9 writes QoS profiles in a form that Humble cannot parse. Jazzy reads both.
-_BAG_VERSION = 8
+_BAG_VERSION: Final = 8
 _JPEG_QUALITY = 95
 _TYPES = get_typestore(Stores.ROS2_HUMBLE)
 
@@ -26,7 +26,7 @@ _TYPES = get_typestore(Stores.ROS2_HUMBLE)
 def write_bag(
     path: Path | str, frames: Iterable[Frame], camera: Camera, *, jpeg: bool = False
 ) -> None:
-    """Stream `frames` into a new MCAP bag folder, each with the CameraInfo of a pinhole `camera`."""
+    """Stream `frames` into a new MCAP bag, each with the CameraInfo of a pinhole `camera`."""
     if camera.radial:
         raise ValueError("CameraInfo has no division model: give undistorted frames.")
     topic, kind, to_message = (
