@@ -26,4 +26,5 @@ class Habitat:
     pipes: int = 2
     colourfulness: float = 1.0  # 0 is grey
     contrast: float = 1.0  # of the textures
+    coarseness: float = 1.0  # the size of their grain
     patchiness: float = 0.25  # of the stains that have nothing to do with shape

@@ -31,6 +31,7 @@ class Seabed:
     terrain: Terrain
     solids: Solids
     atlas: Tensor
+    coarseness: float
     towards_sun: Tensor
     shelter: Tensor
     obstacles: Tensor
@@ -63,6 +64,7 @@ def make_seabed(
         terrain=terrain,
         solids=solids,
         atlas=make_atlas(dice, habitat),
+        coarseness=habitat.coarseness,
         towards_sun=towards_sun,
         shelter=patterns.wrap(shelter),
         obstacles=patterns.wrap(_dilate(canopy)),

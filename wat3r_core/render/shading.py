@@ -77,24 +77,24 @@ def _surface(
 
     facing = (_dot(normal, sight).abs() / range_m).clamp(min=0.05)
     pixel_m = (range_m * facing.rsqrt())[:, 0] / views.focal_px[:, None, None]
-    detail = _detail(seabed.atlas, point, normal, material, pixel_m)
+    detail = _detail(seabed, point, normal, material, pixel_m)
     return _Surface(point, normal, (colour * detail.exp()).clamp(max=1))
 
 
 def _detail(
-    atlas: Tensor, point: Tensor, normal: Tensor, material: Tensor, pixel_m: Tensor
+    seabed: Seabed, point: Tensor, normal: Tensor, material: Tensor, pixel_m: Tensor
 ) -> Tensor:
     """Two scales of texture, projected along the axis that the surface faces most."""
     x, y, z = point.unbind(1)
     nx, ny, nz = normal.abs().unbind(1)
     wall = 1.3 * nz < torch.maximum(nx, ny)
     u, v = torch.where(wall & (nx > ny), y, x), torch.where(wall, z, y)
-    size = _COARSE_TEXTURE_M
-    coarse = sample_atlas(atlas, material, u / size, v / size, pixel_m / size)
+    size = seabed.coarseness * _COARSE_TEXTURE_M
+    coarse = sample_atlas(seabed.atlas, material, u / size, v / size, pixel_m / size)
     # Turning and bending the fine scale keeps its repeats from looking alike.
     u, v = 0.8 * u + 0.6 * v + 0.2 * (1.3 * v).sin(), 0.8 * v - 0.6 * u + 0.2 * (1.7 * u).sin()
-    size = _FINE_TEXTURE_M
-    return coarse + sample_atlas(atlas, material, u / size, v / size, pixel_m / size)
+    size = seabed.coarseness * _FINE_TEXTURE_M
+    return coarse + sample_atlas(seabed.atlas, material, u / size, v / size, pixel_m / size)
 
 
 def _daylight(seabed: Seabed, surface: _Surface, lighting: Lighting) -> Tensor:
