@@ -50,11 +50,7 @@ class ImageDecoder:
         unpack = _unpack_compressed if hasattr(message, "format") else _unpack_raw
         samples, conversion = unpack(message)
         samples = self._bit_depth.to_8_bits(samples)
-        try:
-            return samples.copy() if conversion is None else cv2.cvtColor(samples, conversion)
-        except cv2.error as error:
-            height, width = samples.shape[:2]
-            raise InputError(f"A {_encoding(message)} image cannot be {width}x{height}.") from error
+        return samples.copy() if conversion is None else cv2.cvtColor(samples, conversion)
 
 
 def is_depth(message: Any, topic: str = "") -> bool:
@@ -131,6 +127,8 @@ def _unpack_raw(message: Any) -> tuple[np.ndarray, int | None]:
             f"A {width}x{height} {message.encoding} image with a step of {step} "
             f"does not match its {data.size} bytes of data."
         )
+    if channels == 2 and width % 2:
+        raise InputError(f"A {message.encoding} image cannot be {width}x{height}: pixels pair up.")
     samples = data.reshape(height, step)[:, :row_bytes]
     if sample_bytes == 2:
         samples = np.ascontiguousarray(samples).view(">u2" if message.is_bigendian else "<u2")

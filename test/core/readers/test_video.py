@@ -10,19 +10,19 @@ from support.shared import shared_path
 from wat3r_core.readers.recording import open_recording
 
 RGB = picture()
+BT709 = np.array([[46.56, 156.63, 15.81], [-25.66, -86.34, 112], [112, -101.73, -10.27]])
 
 
-def write_video(path, times_ms, rgb=RGB, rotation_deg=0, options=None):
+def write_video(path, times_ms, rgb=RGB, options=None):
+    planes = np.moveaxis(rgb / 255 @ BT709.T + (16, 128, 128), -1, 0).copy()
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "10"})
         stream.height, stream.width = rgb.shape[:2]
+        stream.pix_fmt = "yuv444p"
         stream.codec_context.time_base = Fraction(1, 1000)
         stream.codec_context.colorspace = 1  # BT.709, as in HD cameras.
-        if rotation_deg:
-            stream.set_display_rotation(rotation_deg)
         for time_ms in times_ms:
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
-            frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709")
+            frame = av.VideoFrame.from_ndarray(planes.round().astype(np.uint8), "yuv444p")
             frame.pts, frame.time_base = time_ms, Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -46,7 +46,12 @@ def test_true_colours_and_times_at_a_variable_rate(tmp_path, suffix):
 
 @pytest.mark.parametrize("turns", [1, 2, -1])
 def test_rotation_is_applied(tmp_path, turns):
-    frames, _ = read(write_video(tmp_path / "a.mp4", [0], np.rot90(RGB, -turns), 90 * turns))
+    path = write_video(tmp_path / "a.mp4", [0], np.rot90(RGB, -turns))
+    head, box, rest = path.read_bytes().rpartition(b"tkhd")
+    cos, sin = (round(65536 * f(turns * np.pi / 2)) for f in (np.cos, np.sin))
+    matrix = np.array([cos, -sin, 0, sin, cos], ">i4").tobytes()
+    path.write_bytes(head + box + rest[:40] + matrix + rest[60:])
+    frames, _ = read(path)
     assert difference(frames[0].rgb, RGB) < 2.5
 
 
