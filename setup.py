@@ -40,7 +40,7 @@ setup(
     package_dir={"wat3r_training": "training"},
     package_data={
         "wat3r_core.models": ["weights/*"],
-        "wat3r_core.outputs": ["templates/*"],
+        "wat3r_core.outputs": ["*.html"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

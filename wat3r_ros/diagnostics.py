@@ -1,5 +1,6 @@
 """How the node is doing, and why nothing comes out when nothing does."""
 
+import re
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -133,10 +134,12 @@ class Diagnostics:
         return [KeyValue(key=key, value=str(value)) for key, value in values.items()]
 
     def _log_new(self, troubles: list[str]) -> None:
-        for trouble in troubles:
-            if trouble not in self._logged:
+        """A count that grows does not make a trouble new."""
+        kinds = {re.sub(r"\d+", "", trouble): trouble for trouble in troubles}
+        for kind, trouble in kinds.items():
+            if kind not in self._logged:
                 self._node.get_logger().warning(trouble)
-        self._logged = set(troubles)
+        self._logged = set(kinds)
 
     def _publish(self, level: bytes, message: str, values: list[KeyValue]) -> None:
         name = self._node.get_fully_qualified_name().lstrip("/")

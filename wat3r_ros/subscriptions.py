@@ -163,23 +163,19 @@ class CameraTopics:
             and now_s - newest.received_s < SILENCE_S
         ):
             return  # The other topic brought this image already.
-        self.received += 1
-        self._hand_on(Arrival(message, topic, stamp, now_s))
+        for arrival in self._stamped(Arrival(message, topic, stamp, now_s)):
+            self.received += 1
+            self.newest = arrival
+            self._on_image(arrival)
 
-    def _hand_on(self, arrival: Arrival) -> None:
-        """One stamp of zero may be a simulation's start. Two mean that the camera sets none."""
-        if arrival.stamp_ns:
-            if self._at_zero and not self.newest:
-                self._on_image(self._at_zero)
-            self._at_zero, self.unstamped = None, False
-        elif self._at_zero:
-            self.unstamped = True
-            arrival = replace(arrival, stamp_ns=self._node.get_clock().now().nanoseconds)
-        else:
-            self._at_zero = arrival
-            return
-        self.newest = arrival
-        self._on_image(arrival)
+    def _stamped(self, arrival: Arrival) -> list[Arrival]:
+        """A stamp of zero is a simulation's start, unless the next is zero too. So it waits."""
+        before, self._at_zero = self._at_zero, None if arrival.stamp_ns else arrival
+        waited = [before] if before and not self.unstamped else []
+        self.unstamped = bool(before and self._at_zero)
+        if self.unstamped:
+            return [replace(arrival, stamp_ns=self._node.get_clock().now().nanoseconds)]
+        return [*waited, arrival] if arrival.stamp_ns else []
 
 
 def _camera_info_topics(node: Node, image: str) -> list[str]:
