@@ -41,8 +41,7 @@ class Timing:
 class Window:
     """Seeded frames and weights, and the two ways to get a prediction from them.
 
-    Both share the precision and the attention kernel, and neither has a point head. They differ
-    only in the work that a sliding window saves.
+    Both share the precision and the attention kernel, and neither has a point head.
     """
 
     def __init__(
@@ -70,7 +69,7 @@ class Window:
 
     @explained_memory_errors()
     def plain(self) -> Prediction:
-        """Every frame encoded and decoded."""
+        """The network's own forward pass: every frame encoded and decoded, in one batch."""
         longest_px = self._predictor.longest_px
         images = torch.stack([network_image(f.rgb, longest_px, self._device) for f in self._frames])
         with inference(self._predictor.precision, self._device):

@@ -1,0 +1,69 @@
+"""The shipped weights, on real frames that they never saw and on rendered ones."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support.seabeds import seabed
+from support.shared import shared_path
+
+from wat3r_core.camera import Camera
+from wat3r_core.frames import Frame
+from wat3r_core.models.predictor import load_predictor
+from wat3r_core.models.sources import COMPACT_WEIGHTS
+from wat3r_core.render.dive import Dive
+from wat3r_core.render.paths import Vehicle, arc, plan_path
+from wat3r_core.settings import Settings
+
+CAMERA = Camera(392, 294, 300.0)
+
+
+def predict(frames, longest_px=0):
+    predictor = load_predictor(Settings(model="compact", device="cpu", network_size=longest_px))
+    return predictor.predict([predictor.encode(frame) for frame in frames], range(len(frames)))
+
+
+def rendered(pitch_deg):
+    path = plan_path(seabed(), [arc(2, 20)], 2.5, Vehicle(pitch_deg=pitch_deg))
+    return list(Dive(seabed(), CAMERA, path, 2.5))
+
+
+def test_the_weights_fit_in_ten_megabytes():
+    assert COMPACT_WEIGHTS.stat().st_size < 10_000_000
+
+
+@pytest.mark.parametrize("longest_px", [392, 518])
+def test_depth_of_real_frames(longest_px):
+    errors = []
+    for path in sorted(shared_path("footage/flsea").glob("*.jpg")):
+        rgb = cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2RGB)
+        truth = cv2.imread(str(path.with_name(f"{path.stem}_depth_mm.png")), cv2.IMREAD_UNCHANGED)
+        depth = cv2.resize(predict([Frame(0, rgb)], longest_px).depth[0], truth.shape[::-1])
+        ours, theirs = depth[truth > 0].astype(float), truth[truth > 0].astype(float)
+        fitted = np.polyval(np.polyfit(ours, theirs, 1), ours)
+        errors.append(np.mean(np.abs(fitted - theirs) / theirs))
+    assert len(errors) == 6
+    assert np.mean(errors) <= 0.12
+
+
+def test_a_window_has_the_right_shape_focal_length_and_turn():
+    views = rendered(pitch_deg=50)
+    prediction = predict([view.frame for view in views])
+    ratio = prediction.depth / np.stack([view.depth for view in views])
+    assert np.abs(ratio / np.median(ratio) - 1).mean() < 0.1
+    assert np.median(prediction.intrinsics[:, 0, 0]) == pytest.approx(CAMERA.focal_px, rel=0.2)
+
+    ours = prediction.camera_from_world[-1] @ np.linalg.inv(prediction.camera_from_world[0])
+    truth = np.linalg.inv(views[-1].world_from_camera) @ views[0].world_from_camera
+    error, turn = (Rotation.from_matrix(m[:3, :3]) for m in (ours @ np.linalg.inv(truth), truth))
+    assert error.magnitude() < 0.5 * turn.magnitude()
+
+
+def test_open_water_is_far_and_unknown():
+    view = rendered(pitch_deg=5)[0]
+    prediction = predict([view.frame])
+    depth, confidence = prediction.depth[0], prediction.depth_confidence[0]
+    water, near = np.isinf(view.depth), view.depth < 5
+    assert np.median(depth[water]) > 2 * np.median(depth[near])
+    assert np.quantile(confidence[water], 0.9) < 1.1
+    assert np.median(confidence[near]) > 2
