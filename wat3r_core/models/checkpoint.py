@@ -1,7 +1,6 @@
 """Checkpoint files: reading anyone's without running their code, and writing ours."""
 
 import json
-import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -87,14 +86,15 @@ def read_tensors(path: Path) -> tuple[Mapping[str, Tensor], Mapping[str, str]]:
 
 def _read_pytorch_file(path: Path) -> Mapping[str, Tensor]:
     try:
-        content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        # Mapping also rules out the old tar format, which `weights_only` guards only from 2.6 on.
+        content = torch.load(str(path), "cpu", weights_only=True, mmap=True)
     except Exception as error:  # Unpickling damaged bytes can raise nearly anything.
         if "GLOBAL" in str(error) or "Unsupported class" in str(error):
             raise InputError(
                 f"The checkpoint {path} holds Python objects besides tensors, and loading them "
                 "could run code. Save its state dictionary alone, best as safetensors."
             ) from error
-        raise _unreadable(path, "it is not a whole safetensors or PyTorch file") from error
+        raise _unreadable(path, "it is not a whole safetensors or PyTorch 1.6+ file") from error
     if not isinstance(content, Mapping):
         raise InputError(f"The checkpoint {path} does not hold a dictionary of tensors.")
     wrapped = (content[key] for key in _WRAPPER_KEYS if isinstance(content.get(key), Mapping))

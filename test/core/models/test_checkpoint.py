@@ -26,7 +26,6 @@ def test_our_checkpoint_carries_its_size(tmp_path):
     assert len(list((tmp_path / "run").iterdir())) == 1
 
 
-@pytest.mark.parametrize("zipped", [True, False])
 @pytest.mark.parametrize(
     "content",
     [
@@ -37,8 +36,8 @@ def test_our_checkpoint_carries_its_size(tmp_path):
         {"model": TENSORS, "ema_models": None},
     ],
 )
-def test_a_pytorch_file_may_wrap_its_tensors(tmp_path, content, zipped):
-    torch.save(content, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
+def test_a_pytorch_file_may_wrap_its_tensors(tmp_path, content):
+    torch.save(content, tmp_path / "model.pt")
     checkpoint = read_checkpoint(tmp_path / "model.pt")
     assert checkpoint.size == SIZES["wat3r"]
     torch.testing.assert_close(checkpoint.tensors, TENSORS)
@@ -49,6 +48,12 @@ def test_pickled_code_is_refused_and_not_run(tmp_path):
     with pytest.raises(InputError, match="could run code"):
         read_checkpoint(tmp_path / "model.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_format_that_cannot_be_mapped_is_refused(tmp_path):
+    torch.save(TENSORS, tmp_path / "model.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(InputError, match=r"PyTorch 1\.6\+"):
+        read_checkpoint(tmp_path / "model.pt")
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 5, 40, 9000])
