@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from wat3r_core.models.blocks import Block, learned_tokens, projection
+from wat3r_core.models.blocks import Block, in_chunks, learned_tokens, projection
 from wat3r_core.models.positions import rotary_code
 from wat3r_core.models.sizes import AggregatorSize
 
@@ -35,7 +36,9 @@ class Aggregator(nn.Module):
             for _ in range(2)
         )
 
-    def forward(self, features: Tensor, taps_for: Sequence[int]) -> Aggregate:
+    def forward(
+        self, features: Tensor, taps_for: Sequence[int], frames_at_once: int | None = None
+    ) -> Aggregate:
         """Mix the encoder's `features` (B, S, h, w, C), keeping patches of frames `taps_for`."""
         batch, frames, rows, columns, _ = features.shape
         special_count = 1 + self.size.registers
@@ -48,10 +51,13 @@ class Aggregator(nn.Module):
         patches = self.project(features).flatten(2, 3).float()
         across = torch.cat([special.expand(batch, -1, -1, -1), patches], dim=2)
 
+        tokens_at_once = frames_at_once and frames_at_once * across.shape[2]
         taps = []
         for index in range(self.size.rounds):
-            within = self.frame_blocks[index](across.flatten(0, 1), rotary).view_as(across)
-            across = self.global_blocks[index](within.flatten(1, 2), rotary).view_as(within)
+            frame_block = partial(self.frame_blocks[index], rotary=rotary)
+            global_block = self.global_blocks[index]
+            within = in_chunks(frame_block, across.flatten(0, 1), frames_at_once).view_as(across)
+            across = global_block(within.flatten(1, 2), rotary, tokens_at_once).view_as(within)
             if index in self.size.taps:
                 tap = torch.cat([part[:, kept, special_count:] for part in (within, across)], -1)
                 taps.append(tap.unflatten(2, (rows, columns)))

@@ -1,5 +1,6 @@
 """The transformer block that every network is made of."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -14,6 +15,13 @@ INITIAL_LAYER_SCALE = 0.1
 def without_autocast(device: torch.device) -> AbstractContextManager:
     """For the layers that stay in float32 whatever the precision around them."""
     return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
+
+
+def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, at_once: int | None) -> Tensor:
+    """`function` of `rows`, which it treats independently, taking `at_once` of them at a time."""
+    if at_once is None or at_once >= len(rows):
+        return function(rows)
+    return torch.cat([function(chunk) for chunk in rows.split(at_once)])
 
 
 def projection(channels: int, width: int) -> nn.Module:
@@ -67,7 +75,12 @@ class Block(nn.Module):
         self.mlp = Mlp(width, mlp_ratio * width, width)
         self.mlp_scale = nn.Parameter(torch.full((width,), INITIAL_LAYER_SCALE))
 
-    def forward(self, tokens: Tensor, rotary: RotaryCode | None = None) -> Tensor:
+    def forward(
+        self, tokens: Tensor, rotary: RotaryCode | None = None, mlp_at_once: int | None = None
+    ) -> Tensor:
         attended = self.attention(self.attention_norm(tokens), rotary)
         tokens = torch.addcmul(tokens, self.attention_scale, attended)
+        return in_chunks(self._feed_forward, tokens.flatten(0, 1), mlp_at_once).view_as(tokens)
+
+    def _feed_forward(self, tokens: Tensor) -> Tensor:
         return torch.addcmul(tokens, self.mlp_scale, self.mlp(self.mlp_norm(tokens)))

@@ -52,21 +52,21 @@ class Network(nn.Module):
         features: Tensor,
         depth_for: Sequence[int] | None = None,
         points: bool = False,
-        maps_at_once: int | None = None,
+        frames_at_once: int | None = None,
     ) -> NetworkOutput:
         """Cameras for all frames, and maps for those at `depth_for` (by default, all).
 
-        `maps_at_once` limits the frames in one call of a dense head, and with that its memory.
+        `frames_at_once` limits memory by splitting the work that does not mix frames.
         """
         if points and self.point_head is None:
             raise ValueError("This network has no point head.")
         frames = range(features.shape[1]) if depth_for is None else depth_for
-        aggregate = self.aggregator(features, frames)
+        aggregate = self.aggregator(features, frames, frames_at_once)
         point_head = self.point_head if points else None
         return NetworkOutput(
             self.camera_head(aggregate.camera_tokens),
-            _maps(self.depth_head, aggregate.taps, maps_at_once),
-            None if point_head is None else _maps(point_head, aggregate.taps, maps_at_once),
+            _maps(self.depth_head, aggregate.taps, frames_at_once),
+            None if point_head is None else _maps(point_head, aggregate.taps, frames_at_once),
         )
 
 

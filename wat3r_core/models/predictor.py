@@ -27,8 +27,8 @@ from wat3r_core.models.sources import LargeModelError, find_model
 from wat3r_core.prediction import Prediction
 from wat3r_core.settings import Settings
 
-# More frames in one call of a dense head cost a CPU time as well as memory.
-MAPS_AT_ONCE = {"cuda": 8, "cpu": 1}
+# A CPU is fastest on one frame, whose tensors are small enough for the allocator to reuse.
+FRAMES_AT_ONCE = {"cuda": 8, "cpu": 1}
 # A frame with less contrast than this is blank, and says nothing about a precision.
 MIN_TRIAL_CONTRAST = 0.02
 
@@ -104,7 +104,9 @@ class NetworkPredictor:
         rows, columns, _ = features[0].shape
         with inference(precision, self._device):
             output = self._network.from_features(
-                torch.stack(features)[None], depth_for, maps_at_once=MAPS_AT_ONCE[self._device.type]
+                torch.stack(features)[None],
+                depth_for,
+                frames_at_once=FRAMES_AT_ONCE[self._device.type],
             )
         size = (rows * PATCH_PX, columns * PATCH_PX)
         return decode(output.pose_encodings[-1, 0], output.raw_depth[0], size)
