@@ -1,6 +1,7 @@
 """The node's process: signals, and an exit status that tells what happened."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -19,13 +20,18 @@ def main() -> None:
     try:
         _run(stop_asked=lambda: bool(signals))
     except (Wat3rError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_with_ros_syntax(str(error))}", file=sys.stderr)
         status = error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status
 
     # A normal exit waits for a download or a window in progress, which `ros2 launch` does not.
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
+
+
+def _with_ros_syntax(message: str) -> str:
+    """The core names a way out as `--model compact`, which here is `model:=compact`."""
+    return re.sub(r"`--(model|device|calibration) ?", r"`\1:=", message)
 
 
 def _run(stop_asked: Callable[[], bool]) -> None:

@@ -1,0 +1,72 @@
+"""Fixtures import ROS late, so that the tests which need none run everywhere."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from wat3r_core.camera import Camera
+
+# Without this, a message takes an int for a float and sends its bits.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
+
+@pytest.fixture
+def start_ros(monkeypatch, tmp_path):
+    """Starts ROS, with the given arguments, on loopback and in a domain of this process's own."""
+    import rclpy
+
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    if os.environ.get("ROS_DISTRO") == "humble":
+        monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(1 + os.getpid() % 100))
+    monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "log"))
+    yield lambda *arguments: rclpy.init(
+        args=["test", "--ros-args", *arguments],
+        signal_handler_options=rclpy.signals.SignalHandlerOptions.NO,
+    )
+    rclpy.try_shutdown()
+
+
+@pytest.fixture
+def start_vehicle(start_ros):
+    from support.ros import Vehicle
+
+    vehicles = []
+
+    def start(*arguments):
+        start_ros(*arguments)
+        vehicles.append(Vehicle())
+        return vehicles[-1]
+
+    yield start
+    for vehicle in vehicles:
+        for node in vehicle.executor.get_nodes():
+            node.destroy_node()
+
+
+@pytest.fixture(scope="session")
+def dive():
+    from wat3r_core.render.dive import demo_dive
+
+    demo = demo_dive()
+    return replace(
+        demo, camera=Camera(320, 240, 253.0), world_from_camera=demo.world_from_camera[:70]
+    )
+
+
+@pytest.fixture(scope="session")
+def views(dive):
+    """Rendered on one thread: on a busy machine, torch's threads wait for each other."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    rendered = list(dive)
+    torch.set_num_threads(threads)
+    return rendered
+
+
+@pytest.fixture(scope="session")
+def frames(views):
+    return [view.frame for view in views]

@@ -1,0 +1,35 @@
+"""The files in config/ and launch/ agree with the code. These tests need no ROS."""
+
+import ast
+
+import yaml
+from support.shared import ROOT
+
+from wat3r_core.settings import DECLARATIONS, Settings, read_settings_file
+
+
+def constant(path, name):
+    """A literal at the top of a file that only ROS can import."""
+    for statement in ast.parse((ROOT / path).read_bytes()).body:
+        if isinstance(statement, ast.Assign) and statement.targets[0].id == name:
+            return ast.literal_eval(statement.value)
+    raise LookupError(name)
+
+
+def test_the_parameter_file_holds_every_setting_at_its_default():
+    values = read_settings_file(ROOT / "config/wat3r.yaml")
+    assert values == {declared.name: declared.default for declared in DECLARATIONS}
+
+
+def test_rviz_shows_the_nodes_topics_in_its_map_frame():
+    view = yaml.safe_load((ROOT / "config/wat3r.rviz").read_bytes())["Visualization Manager"]
+    topics = {each["Topic"]["Value"]: each for each in view["Displays"] if "Topic" in each}
+    assert view["Global Options"]["Fixed Frame"] == Settings().map_frame
+    assert topics.keys() == {"wat3r/map", "wat3r/points", "wat3r/path", "wat3r/depth/image"}
+    assert topics["wat3r/map"]["Topic"]["Durability Policy"] == "Transient Local"
+    assert topics["wat3r/map"]["Color Transformer"] == "RGB8"
+
+
+def test_the_launch_file_waits_for_the_words_that_the_node_logs():
+    ready = constant("wat3r_ros/node.py", "READY")
+    assert constant("launch/reconstruct.launch.py", "READY") == ready.encode()

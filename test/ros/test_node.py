@@ -1,0 +1,194 @@
+"""The node in this process, on a stand-in network that a test can stall or break."""
+
+import json
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import ros
+from support.double import StrongNetwork
+
+from wat3r_core.camera import Camera
+from wat3r_core.models import predictor
+from wat3r_ros.node import Wat3rNode
+
+
+@pytest.fixture
+def network(monkeypatch, dive):
+    double = StrongNetwork(dive)
+    monkeypatch.setattr(predictor, "load_predictor", lambda settings: double)
+    return double
+
+
+@pytest.fixture
+def start(start_vehicle, network):
+    """Starts the node with the given ROS arguments, and returns the vehicle that spins it."""
+    nodes = []
+
+    def start(*arguments):
+        vehicle = start_vehicle(*arguments)
+        vehicle.listen()
+        nodes.append(Wat3rNode())
+        vehicle.executor.add_node(nodes[-1])
+        return vehicle
+
+    yield start
+    for node in nodes:
+        node.close()
+
+
+def calibrated_camera(vehicle, dive):
+    """A function that publishes a frame."""
+    vehicle.advertise(ros.CameraInfo, "camera_info").publish(ros.camera_info(dive.camera))
+    images = vehicle.advertise(ros.Image, "image")
+    return lambda frame: images.publish(ros.raw_image(frame))
+
+
+def play_until_mapped(vehicle, frames, send):
+    clouds = len(vehicle.heard["wat3r/points"])
+    vehicle.play(frames, send)
+    vehicle.wait(lambda: len(vehicle.heard["wat3r/points"]) > clouds, "a cloud")
+
+
+def frames_saved(folder):
+    return json.loads((folder / "summary.json").read_text())["frames_read"]
+
+
+def test_it_answers_while_the_model_loads(start, monkeypatch, network):
+    loaded = threading.Event()
+    monkeypatch.setattr(predictor, "load_predictor", lambda _: loaded.wait(60) and network)
+    vehicle = start()
+    vehicle.wait(lambda: vehicle.status["state"] == "loading", "diagnostics")
+    answer = vehicle.call("wat3r/reset")
+    assert not answer.success and "loading" in answer.message
+    loaded.set()
+    vehicle.wait(lambda: vehicle.status["state"] == "waiting", "the model")
+    answer = vehicle.call("wat3r/save")
+    assert not answer.success and "'out'" in answer.message
+
+
+def test_poses_go_on_while_the_network_stalls_and_its_failure_is_raised(
+    start, network, dive, frames
+):
+    vehicle = start()
+    send = calibrated_camera(vehicle, dive)
+    play_until_mapped(vehicle, frames[:20], send)
+    stalled, released = threading.Event(), threading.Event()
+
+    def predict(*_):
+        stalled.set()
+        released.wait(ros.PATIENCE_S)
+        raise RuntimeError("CUDA error: the device is gone")
+
+    network.predict = predict
+    try:
+        vehicle.play(frames[20:30], send)
+        vehicle.wait(stalled.is_set, "the next window")
+        vehicle.play(frames[30:40], send)
+        assert vehicle.stamps("wat3r/odometry")[-10:] == [frame.stamp_ns for frame in frames[30:40]]
+    finally:
+        released.set()
+    with pytest.raises(RuntimeError, match="the device is gone"):
+        vehicle.wait(lambda: False, "the failure")
+
+
+def test_no_reset_and_no_looping_bag_overwrites_a_saved_run(start, dive, frames, tmp_path):
+    out = tmp_path / "out"
+    vehicle = start("-p", f"out:={out}")
+    send = calibrated_camera(vehicle, dive)
+    assert "nothing to save" in vehicle.call("wat3r/save").message
+    play_until_mapped(vehicle, frames[:20], send)
+    assert vehicle.call("wat3r/save").success and frames_saved(out) == 20
+
+    vehicle.play([frames[3], frames[20]], send)
+    assert vehicle.status["run"] == "1", "one late image is no reason to start again"
+    assert vehicle.call("wat3r/reset").success and frames_saved(out) == 22
+    first = (out / "map.ply").read_bytes()
+    vehicle.wait(lambda: not vehicle.heard["wat3r/map"][-1].width, "an empty map")
+
+    play_until_mapped(vehicle, frames[30:50], send)
+    play_until_mapped(vehicle, frames[:20], send)
+    assert vehicle.status["run"] == "3"
+    assert vehicle.call("wat3r/save").message.endswith("run-3")
+    assert (out / "map.ply").read_bytes() == first
+    assert np.loadtxt(out / "run-2/trajectory.tum")[0, 0] >= 3
+    assert np.loadtxt(out / "run-3/trajectory.tum")[-1, 0] < 2
+
+
+def test_an_image_that_comes_raw_and_compressed_is_used_once(start, frames):
+    vehicle = start()
+    compressed = vehicle.advertise(ros.CompressedImage, "image/compressed")
+    raw = vehicle.advertise(ros.Image, "image")
+
+    def send(frame):
+        compressed.publish(ros.jpeg_image(frame))
+        raw.publish(ros.raw_image(frame))
+
+    vehicle.play(frames[1:11], send)
+    assert (vehicle.status["images_received"], vehicle.status["image_topic"]) == ("10", "/image")
+
+    vehicle.node.destroy_publisher(raw)
+    vehicle.pause(2.5)
+
+    def compressed_is_used():
+        compressed.publish(ros.jpeg_image(frames[11]))
+        vehicle.pause(0.2)
+        return vehicle.status["image_topic"] == "/image/compressed"
+
+    vehicle.wait(compressed_is_used, "the compressed copy")
+
+
+def test_unreadable_images_and_a_wrong_camera_info_are_named_and_the_run_goes_on(start, frames):
+    vehicle = start("-r", "image:=/cam/image/compressed", "-r", "camera_info:=/lens")
+    vehicle.advertise(ros.CameraInfo, "/lens").publish(ros.camera_info(Camera(640, 200, 400.0)))
+    images = vehicle.advertise(ros.CompressedImage, "/cam/image/compressed")
+    cut = ros.jpeg_image(frames[1])
+    cut.data = cut.data[:500]
+    images.publish(cut)
+    vehicle.wait(lambda: vehicle.status["level"] == b"\x02", "the error")
+    assert "/cam/image/compressed are unreadable" in vehicle.status["message"]
+
+    play_until_mapped(vehicle, frames[2:22], lambda frame: images.publish(ros.jpeg_image(frame)))
+    assert (vehicle.status["images_unreadable"], vehicle.status["calibrated"]) == ("1", "false")
+    assert "is for 640x200 images" in vehicle.status["warnings"]
+
+
+def test_a_calibration_file_wins_and_images_without_stamps_get_their_arrival_time(
+    start, network, frames, tmp_path
+):
+    (tmp_path / "cameras.txt").write_text("1 PINHOLE 320 240 253 253 160 120\n")
+    encode = network.encode
+    network.encode = lambda frame: encode(frames[0])
+    vehicle = start("-p", f"calibration:={tmp_path / 'cameras.txt'}")
+    info = vehicle.node.create_publisher(ros.CameraInfo, "camera_info", 1)
+    images = vehicle.advertise(ros.Image, "image")
+    before_ns = vehicle.node.get_clock().now().nanoseconds
+    for _ in range(10):
+        images.publish(ros.raw_image(replace(frames[0], stamp_ns=0)))
+    vehicle.wait(lambda: vehicle.status["images_handled"] == "9", "the images")
+    assert vehicle.status["calibrated"] == "true" and not info.get_subscription_count()
+    assert "arrival times" in vehicle.status["warnings"]
+    assert "Dropped" not in vehicle.status["warnings"]
+    assert all(stamp > before_ns for stamp in vehicle.stamps("wat3r/odometry"))
+
+
+def test_silt_is_reported_as_lost_and_the_segment_after_it_as_unrelated(
+    start, network, dive, frames
+):
+    network.silt = range(20, 40)
+    silt = [replace(frame, rgb=np.full_like(frame.rgb, 90)) for frame in frames[20:40]]
+    vehicle = start()
+    send = calibrated_camera(vehicle, dive)
+    play_until_mapped(vehicle, frames[:20], send)
+    vehicle.play(silt[::2], send)
+    vehicle.wait(lambda: vehicle.status["state"] == "lost", "the loss")
+    assert vehicle.status["level"] == b"\x01"
+
+    vehicle.play(frames[50:], send)
+    vehicle.wait(lambda: vehicle.status["segment"] != "0", "a new segment")
+    reports = [report.status[0] for report in vehicle.heard["/diagnostics"]]
+    assert any(each.level == b"\x01" and "unrelated" in each.message for each in reports)
+    vehicle.wait(lambda: vehicle.stamps("wat3r/path")[-1] == frames[-1].stamp_ns, "the path")
+    assert vehicle.heard["wat3r/path"][-1].poses[0].header.stamp.sec >= 5
+    assert not set(vehicle.stamps("wat3r/odometry")) & {frame.stamp_ns for frame in silt}

@@ -1,0 +1,106 @@
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from support import ros
+
+from wat3r_core.camera import Camera
+from wat3r_core.readers.messages import stamp_ns
+from wat3r_core.results import Cloud, DepthFrame, Pose, Segment, State, Update
+from wat3r_core.settings import Settings
+from wat3r_ros.publishers import MAX_PATH_POSES, Publishers
+
+CLOUD = Cloud(np.ones((5, 3), np.float32), np.ones((5, 3), np.uint8))
+
+
+@dataclass
+class Outlet:
+    listeners: int
+    sent: list = field(default_factory=list)
+
+    def get_subscription_count(self):
+        return self.listeners
+
+    def publish(self, message):
+        self.sent.append(message)
+
+
+class Outlets(dict):
+    """Takes the place of a node, and keeps what is published on each topic."""
+
+    def __init__(self, listeners=1):
+        self.listeners = listeners
+
+    def create_publisher(self, kind, topic, qos):
+        assert kind is ros.OUTPUTS[topic.replace("~", "wat3r")]
+        return self.setdefault(topic, Outlet(self.listeners))
+
+
+def update(poses=(), depths=(), segment=0):
+    def pose(stamp):
+        return Pose(stamp, np.eye(4), segment)
+
+    pixels = Camera(4, 3, 5.0), np.ones((3, 4), np.float32), np.ones((3, 4, 3), np.uint8)
+    frames = [DepthFrame(pose(stamp), *pixels, CLOUD) for stamp in depths]
+    return Update(State.TRACKING, tuple(map(pose, poses)), tuple(frames))
+
+
+def segment_of(count):
+    return lambda max_points: Segment(np.arange(count), np.tile(np.eye(4), (count, 1, 1)), CLOUD)
+
+
+def test_tf_has_each_stamp_once_and_odometry_only_goes_forward():
+    node = Outlets()
+    publishers = Publishers(node, Settings())
+    publishers.publish(update(poses=[3, 4, 5]))
+    publishers.publish(update(poses=[6], depths=[1, 4, 6]))
+    assert [stamp_ns(tf.transforms[0].header) for tf in node["/tf"].sent] == [3, 4, 5, 1, 6]
+    assert [stamp_ns(each.header) for each in node["~/odometry"].sent] == [3, 4, 5, 6]
+
+    publishers.restart()
+    publishers.publish(update(poses=[3]))
+    assert stamp_ns(node["/tf"].sent[-1].transforms[0].header) == 3
+
+
+def test_only_the_latched_map_is_built_for_nobody():
+    node = Outlets(listeners=0)
+    publishers = Publishers(node, Settings())
+    publishers.publish(update(poses=[1], depths=[1]))
+    publishers.refresh(segment_of(2))
+    assert [topic for topic, outlet in node.items() if outlet.sent] == ["~/map"]
+
+    node["~/path"].listeners = 1
+    publishers.refresh(segment_of(2))
+    assert len(node["~/path"].sent) == 1
+
+
+def test_the_map_is_throttled_and_the_path_is_bounded():
+    node = Outlets()
+    publishers = Publishers(node, Settings(live_map_interval=3600.0))
+    for stamp in range(3):
+        publishers.publish(update(depths=[stamp]))
+        publishers.refresh(segment_of(5000))
+    assert len(node["~/map"].sent) == 1
+    stamps = [stamp_ns(pose.header) for pose in node["~/path"].sent[0].poses]
+    assert (len(stamps), stamps[0], stamps[-1]) == (MAX_PATH_POSES, 0, 4999)
+
+
+def test_a_new_segment_withdraws_the_path_and_the_map():
+    node = Outlets()
+    publishers = Publishers(node, Settings())
+    publishers.publish(update(depths=[1]))
+    publishers.refresh(segment_of(2))
+    publishers.publish(update(poses=[2], segment=1))
+    assert [cloud.width for cloud in node["~/map"].sent] == [5, 0]
+    assert [len(path.poses) for path in node["~/path"].sent] == [2, 0]
+
+
+@pytest.mark.parametrize("publish_tf", [True, False])
+def test_frames_and_tf_follow_the_settings(publish_tf):
+    node = Outlets()
+    settings = Settings(map_frame="seabed", camera_frame="eye", publish_tf=publish_tf)
+    Publishers(node, settings).publish(update(depths=[1]))
+    (odometry,) = node["~/odometry"].sent
+    assert (odometry.header.frame_id, odometry.child_frame_id) == ("seabed", "eye")
+    assert node["~/points"].sent[0].header.frame_id == "eye"
+    assert ("/tf" in node) == publish_tf
