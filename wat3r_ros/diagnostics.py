@@ -22,7 +22,7 @@ _STATES = {
     State.INITIALISING: (_OK, "Initialising: poses start once the camera has moved enough."),
     State.TRACKING: (_OK, "Tracking."),
     State.NETWORK_ONLY: (_WARN, "Nothing can be tracked: poses come from the network alone, late."),
-    State.LOST: (_WARN, "Lost: the images show no structure, so there are no poses."),
+    State.LOST: (_WARN, "Lost: neither the tracker nor the network can pose the images."),
 }
 
 

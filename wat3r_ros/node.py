@@ -79,7 +79,7 @@ class Wat3rNode(Node):
             saving = await self._outcome(self._feed.call(self._session.save))
             response.message = f"Saved the run in {await self._outcome(saving)}"
             response.success = True
-        except (Wat3rError, OSError) as error:
+        except Exception as error:  # No failure to save is a reason to stop tracking.
             response.message = str(error)
         return response
 
@@ -91,7 +91,7 @@ class Wat3rNode(Node):
             if saving:
                 response.message += f"Saved the last one in {await self._outcome(saving)}"
             response.success = True
-        except (Wat3rError, OSError) as error:
+        except Exception as error:
             response.message += str(error)
         return response
 

@@ -18,7 +18,8 @@ def constant(path, name):
 
 def test_the_parameter_file_holds_every_setting_at_its_default():
     values = read_settings_file(ROOT / "config/wat3r.yaml")
-    assert values == {declared.name: declared.default for declared in DECLARATIONS}
+    assert values.keys() == {declared.name for declared in DECLARATIONS}
+    assert Settings().updated(values) == Settings()
 
 
 def test_rviz_shows_the_nodes_topics_in_its_map_frame():

@@ -99,6 +99,9 @@ def test_no_reset_and_no_looping_bag_overwrites_a_saved_run(start, dive, frames,
     send = calibrated_camera(vehicle, dive)
     assert "nothing to save" in vehicle.call("wat3r/save").message
     play_until_mapped(vehicle, frames[:20], send)
+    (out / ".map.ply.partial").symlink_to(tmp_path / "unplugged/disk")
+    answer = vehicle.call("wat3r/save")
+    assert not answer.success and "Cannot write" in answer.message
     assert vehicle.call("wat3r/save").success and frames_saved(out) == 20
 
     vehicle.play([frames[3], frames[20]], send)
