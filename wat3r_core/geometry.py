@@ -39,8 +39,13 @@ def scaled(a_from_b: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
 
 def nudge(a_from_b: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Move frame b by `step` (..., 6): a rotation vector, then a translation, in its own axes."""
-    turned = Rotation.from_matrix(a_from_b[..., :3, :3]) * Rotation.from_rotvec(step[..., :3])
-    return rigid(turned.as_matrix(), transform(a_from_b, step[..., 3:]))
+    return a_from_b @ rigid(Rotation.from_rotvec(step[..., :3]).as_matrix(), step[..., 3:])
+
+
+def straightened(a_from_b: np.ndarray) -> np.ndarray:
+    """With the rounding taken out of its rotation. In a feedback loop that rounding would grow."""
+    u, _, vt = np.linalg.svd(a_from_b[..., :3, :3])
+    return rigid(u @ vt, a_from_b[..., :3, 3])
 
 
 def rotation_vector(a_from_b: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.graph.keyframe_graph import KeyframeGraph
+from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.graph.trajectory import Trajectory
 from wat3r_core.mapping.mapper import KeyframeDepth, Mapper
 from wat3r_core.mapping.point_map import Placement
@@ -31,7 +32,8 @@ class Pipeline:
         self, predictor: Predictor, settings: Settings, camera: Camera, calibrated: bool, live: bool
     ) -> None:
         self.sparse_map = SparseMap(camera)
-        self.graph = KeyframeGraph(self.sparse_map, calibrated=calibrated)
+        errors = ModelErrors() if predictor.is_strong else ModelErrors.unproven()
+        self.graph = KeyframeGraph(self.sparse_map, errors, calibrated=calibrated)
         self.trajectory = Trajectory(
             self.sparse_map, round(3 * settings.keyframe_interval * NS_PER_S)
         )

@@ -34,6 +34,10 @@ class Predictor(Protocol):
     @property
     def device(self) -> str: ...
 
+    @property
+    def is_strong(self) -> bool:
+        """Whether its poses may be believed before the run has measured them against tracks."""
+
     def encode(self, frame: Frame) -> Any:
         """The work that needs one frame only. The caller keeps the result while it needs it."""
 

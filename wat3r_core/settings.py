@@ -6,11 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from wat3r_core.errors import InputError
-
-MAX_FILE_BYTES = 1 << 20
+from wat3r_core.text_files import parse_yaml, read_text_file
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Settings:
     )
     window: int = _setting(8, "Keyframes in a window, half of them new.", "keyframes", (4, 32))
     keyframe_parallax: float = _setting(
-        0.025, "Parallax that makes a new keyframe.", "share of the image's side", (0.005, 0.2)
+        0.035, "Parallax that makes a new keyframe.", "share of the image's side", (0.005, 0.2)
     )
     keyframe_interval: float = _setting(
         0.5, "Time between keyframes while nothing can be tracked.", "s", (0.01, 60.0)
@@ -78,6 +75,7 @@ class Settings:
 
 DECLARATIONS = tuple(Declaration(f.name, f.default, **f.metadata) for f in fields(Settings))
 
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -85,7 +83,7 @@ def _checked(declared: Declaration, value: Any) -> Any:
     kind = type(declared.default)
     typed = value
     if kind is bool and isinstance(value, str):
-        typed = {"true": True, "false": False}.get(value.strip().lower(), value)
+        typed = _TRUTHS.get(value.strip().lower(), value)
     elif kind in (int, float) and type(value) in (str, int, float):
         try:
             number = float(value)
@@ -94,7 +92,8 @@ def _checked(declared: Declaration, value: Any) -> Any:
         else:
             typed = int(number) if kind is int and number.is_integer() else number
     if type(typed) is not kind:
-        raise InputError(f"The setting '{declared.name}' must be {_KINDS[kind]}, not {value!r}.")
+        found = "a list or mapping" if isinstance(value, list | dict) else repr(value)
+        raise InputError(f"The setting '{declared.name}' must be {_KINDS[kind]}, not {found}.")
     if declared.limits and not declared.limits[0] <= typed <= declared.limits[1]:
         low, high = declared.limits
         raise InputError(f"The setting '{declared.name}' must be {low} to {high}, not {value}.")
@@ -114,16 +113,15 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
 
 def read_settings_file(path: Path) -> dict[str, Any]:
     """A YAML file of `key: value` lines, bare or as the one node of a ROS parameter file."""
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: not a settings file.")
-        values = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the settings file {path}: {error}") from error
+    return read_text_file(path, "settings file", _parse_settings)
+
+
+def _parse_settings(text: str) -> dict[str, Any]:
+    values = parse_yaml(text) or {}
     if isinstance(values, dict) and len(values) == 1:
         (node,) = values.values()
         if isinstance(node, dict) and "ros__parameters" in node:
             values = node["ros__parameters"] or {}
     if not isinstance(values, dict):
-        raise InputError(f"The settings file {path} must hold 'key: value' lines.")
+        raise InputError("It must hold 'key: value' lines.")
     return values

@@ -55,7 +55,6 @@ class WindowQueue:
     def __init__(self, size: int) -> None:
         self._batch = size // 2
         self._waiting: list[tuple[Keyframe, Frame]] = []
-        self.skipped = 0
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -74,7 +73,6 @@ class WindowQueue:
         if len(self._waiting) > self._batch:
             indices = np.array([keyframe.index for keyframe, _ in self._waiting])
             del self._waiting[1 + int(np.argmin(indices[2:] - indices[:-2]))]
-            self.skipped += 1
 
     def take(self) -> list[tuple[Keyframe, Frame]]:
         taken, self._waiting = self._waiting, []

@@ -21,7 +21,7 @@ OPEN_WATER_M = 30.0
 class StrongNetwork:
     """Each window has a random Sim(3). Frames whose index is in `silt` get confident nonsense."""
 
-    name, device = "strong test double", "cpu"
+    name, device, is_strong = "strong test double", "cpu", True
 
     def __init__(self, dive, seed=0, delay_s=0.0, silt=()):
         self.dive, self.delay_s, self.silt = dive, delay_s, silt

@@ -19,7 +19,7 @@ from wat3r_core.geometry import (
     rotation_vector,
     transform,
 )
-from wat3r_core.graph.least_squares import FIXED, Factors, NormalEquations
+from wat3r_core.graph.least_squares import FIXED, Factors, minimise
 from wat3r_core.graph.lens import LensPrior, lens_parameters, with_lens
 from wat3r_core.graph.priors import ModelErrors, WindowPrior
 from wat3r_core.tracking.flow import NO_TRACKS
@@ -31,7 +31,6 @@ from wat3r_core.tracking.sparse_map import GUESSED_SPREAD, TRIANGULATED_SPREAD, 
 DEPTH_CORRELATION = 6.0
 SHARED_DEPTH_ERROR = 0.4  # of the ratio of two whole depth maps, as a share of a pixel's error
 NETWORK_SPREAD = 0.25  # wide, because a network's depth is far off beside edges
-SETTLED = 1e-3  # the relative fall in cost below which the search ends
 
 
 @dataclass(frozen=True)
@@ -91,26 +90,15 @@ class Bundle:
             sparse_map.camera,
         )
 
-    def adjust(self, iterations: int) -> NormalEquations:
-        """Levenberg-Marquardt. Writes the result into the map and the windows."""
-        estimate, damping = self._start, 1e-6
-        factors = self._factors(estimate)
-        cost = sum(kind.cost for kind in factors)
-        equations = NormalEquations(factors, self._unknowns, len(self._ids))
-        for _ in range(iterations):
-            trial = self._stepped(estimate, *equations.step(damping))
-            trial_factors = self._factors(trial)
-            trial_cost = sum(kind.cost for kind in trial_factors)
-            if not trial_cost <= cost:
-                damping = max(100 * damping, 1e-3)
-                continue
-            fall, estimate, factors, cost = cost - trial_cost, trial, trial_factors, trial_cost
-            if fall <= SETTLED * cost:
-                break
-            damping /= 10
-            equations = NormalEquations(factors, self._unknowns, len(self._ids))
-        self._store(estimate, factors[0])
-        return equations
+    def adjust(self, iterations: int) -> LensPrior | None:
+        """Write the result into the map and the windows. Returns what is known of a free lens."""
+        sizes = self._unknowns, len(self._ids)
+        best = minimise(self._start, self._factors, self._stepped, sizes, iterations)
+        self._store(best.estimate, reprojections=best.factors[0])
+        if not self._lens:
+            return None
+        covariance = best.equations.covariance()[-2:, -2:]
+        return LensPrior(lens_parameters(best.estimate.camera), covariance)
 
     def _gather_observations(self) -> None:
         seen = sum((keyframe.tracks for keyframe in self._observers), NO_TRACKS)

@@ -1,13 +1,14 @@
 """Keeps the sparse map adjusted as keyframes and windows arrive, and joins its segments."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 
 import numpy as np
 
 from wat3r_core.geometry import Sim3, invert
 from wat3r_core.graph.bundle import NETWORK_SPREAD, Bundle
 from wat3r_core.graph.join import Fit, align
-from wat3r_core.graph.lens import LensPrior, lens_parameters, with_lens
+from wat3r_core.graph.lens import LensPrior, with_lens
 from wat3r_core.graph.priors import ModelErrors, WindowPrior
 from wat3r_core.graph.verify import poses_agree, views_agree
 from wat3r_core.tracking.sparse_map import Keyframe, SparseMap
@@ -20,8 +21,8 @@ MIN_LANDMARKS = 20
 
 
 class KeyframeGraph:
-    def __init__(self, sparse_map: SparseMap, *, calibrated: bool) -> None:
-        self.errors = ModelErrors()
+    def __init__(self, sparse_map: SparseMap, errors: ModelErrors, *, calibrated: bool) -> None:
+        self.errors = errors
         self._map = sparse_map
         self._calibrated = calibrated
         self._windows: defaultdict[int, list[WindowPrior]] = defaultdict(list)
@@ -85,17 +86,16 @@ class KeyframeGraph:
         return float(np.exp(np.median(ratios)))
 
     def _merge_linked(self, window: Window, fits: dict[int, Fit]) -> None:
-        """Where no track spans two keyframes in a row, let the network's step do so if it holds."""
-        for place in sorted(window.depths)[1:]:
-            pair = window.keyframes[place - 1].segment, window.keyframes[place].segment
-            if pair[0] == pair[1] or not self.errors.poses_are_usable:
+        """Where no track spans two nearby keyframes, let the network's step do so if it holds."""
+        if not self.errors.poses_are_usable:
+            return
+        for a, b in [(a, a + gap) for gap in (1, 2) for a in window.depths]:
+            if b not in window.depths or window.keyframes[a].segment == window.keyframes[b].segment:
                 continue
-            window_from_a, window_from_b = window.window_from_camera[place - 1 : place + 1]
+            pair = window.keyframes[a].segment, window.keyframes[b].segment
+            b_from_a = invert(window.window_from_camera[b]) @ window.window_from_camera[a]
             if all(poses_agree(fits[segment]) for segment in pair) and views_agree(
-                window.depths[place - 1],
-                window.depths[place],
-                invert(window_from_b) @ window_from_a,
-                window.focal_px,
+                window.depths[a], window.depths[b], b_from_a, window.focal_px
             ):
                 kept, moved = sorted(pair, key=lambda s: (-len(self._map.segments[s]), s))
                 window_from_moved = fits[moved].map_from_window.inverse()
@@ -137,20 +137,20 @@ class KeyframeGraph:
             self._bundle(segment, count, iterations=5)
             return
         prior = self._lens or LensPrior.around(float(np.median(self._network_focals_px)))
-        covariance = self._bundle(segment, WIDE_KEYFRAMES, iterations=12, lens=prior)
+        measured = self._bundle(segment, WIDE_KEYFRAMES, iterations=12, lens=prior)
         members = self._map.segments[segment]
         unused = sum(
             keyframe.index >= self._lens_keyframe for keyframe in members[-WIDE_KEYFRAMES:]
         )
-        if covariance is not None and unused == WIDE_KEYFRAMES:
+        if measured and unused == WIDE_KEYFRAMES:
             # These keyframes are about to leave the adjustment. Keep what they showed.
-            self._lens = LensPrior(lens_parameters(self._map.camera), covariance)
+            self._lens = measured
             self._lens_keyframe = members[-1].index + 1
 
     def _bundle(
         self, segment: int, count: int, iterations: int, lens: LensPrior | None = None
-    ) -> np.ndarray | None:
-        """Adjust a segment's newest `count` keyframes. Returns the covariance of a free lens."""
+    ) -> LensPrior | None:
+        """Adjust a segment's newest `count` keyframes. Returns what is known of a free lens."""
         members = self._map.segments[segment]
         first = max(len(members) - count, 1)
         free, held = members[first:], members[max(first - HELD_KEYFRAMES, 0) : first]
@@ -160,11 +160,10 @@ class KeyframeGraph:
         oldest = free[0].index if first > 1 else 0
         windows = [window for window in recent if window.keyframes[-1].index >= oldest]
         bundle = Bundle(self._map, free, held, windows, self._depth_sources, self.errors, lens)
-        equations = bundle.adjust(iterations)
-        return equations.covariance()[-2:, -2:] if lens else None
+        return bundle.adjust(iterations)
 
 
-def _segments(keyframes: "tuple[Keyframe, ...] | list[Keyframe]") -> list[int]:
+def _segments(keyframes: Iterable[Keyframe]) -> list[int]:
     return list(dict.fromkeys(keyframe.segment for keyframe in keyframes))
 
 

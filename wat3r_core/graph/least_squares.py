@@ -1,7 +1,9 @@
-"""Robust Gauss-Newton steps for a few shared unknowns and many one-number landmarks."""
+"""Robust least squares over a few shared unknowns and many one-number landmarks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +11,9 @@ from scipy import sparse
 from wat3r_core.tracking.locate import CAUCHY_SIGMAS
 
 FIXED = -1
+SETTLED = 1e-3  # the relative change of cost below which the search ends
+
+Estimate = TypeVar("Estimate")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class NormalEquations:
         hessian = np.zeros((unknowns + 1, unknowns + 1))  # FIXED lands in the spare last place
         gradient = np.zeros(unknowns + 1)
         coupling = np.zeros(landmarks * (unknowns + 1))
-        self._landmark_hessian, self._landmark_gradient = np.full(landmarks, 1e-12), 0.0
+        self._landmark_hessian = np.full(landmarks, 1e-12)
+        self._landmark_gradient = np.zeros(landmarks)
         for kind in factors:
             columns, weight = kind.columns % (unknowns + 1), kind.weight
             weighted = kind.jacobian * weight[:, None, None]
@@ -67,9 +73,7 @@ class NormalEquations:
         self._coupling = coupling.reshape(landmarks, unknowns + 1)[:, :-1]
         eliminated = self._coupling.T / self._landmark_hessian
         self.information = hessian[:-1, :-1] - eliminated @ self._coupling
-        self._gradient = gradient[:-1] - eliminated @ (
-            self._landmark_gradient + np.zeros(landmarks)
-        )
+        self._gradient = gradient[:-1] - eliminated @ self._landmark_gradient
 
     def step(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
         """The change of the unknowns, and of the landmarks."""
@@ -81,6 +85,51 @@ class NormalEquations:
 
     def _damped(self, damping: float) -> np.ndarray:
         return self.information + np.diag(damping * np.abs(self.information.diagonal()) + 1e-9)
+
+
+@dataclass
+class Trial(Generic[Estimate]):
+    """An estimate and its factors. `sizes` counts the unknowns and the landmarks."""
+
+    estimate: Estimate
+    factors: list[Factors]
+    sizes: tuple[int, int]
+
+    @cached_property
+    def cost(self) -> float:
+        return sum(kind.cost for kind in self.factors)
+
+    @cached_property
+    def equations(self) -> NormalEquations:
+        return NormalEquations(self.factors, *self.sizes)
+
+
+def minimise(
+    start: Estimate,
+    factors_at: Callable[[Estimate], list[Factors]],
+    stepped: Callable[[Estimate, np.ndarray, np.ndarray], Estimate],
+    sizes: tuple[int, int],
+    iterations: int,
+) -> Trial[Estimate]:
+    """Levenberg-Marquardt that may climb once before it turns back.
+
+    A change of lens follows a curved valley, where a long step ends up on the slope and the next
+    one lands far below the start.
+    """
+    best = current = Trial(start, factors_at(start), sizes)
+    damping = 1e-6
+    for _ in range(iterations):
+        climbing = current is not best
+        estimate = stepped(current.estimate, *current.equations.step(damping))
+        current = Trial(estimate, factors_at(estimate), sizes)
+        fall = best.cost - current.cost
+        if fall > 0:
+            best, damping = current, damping / 10
+        elif climbing or not np.isfinite(fall):
+            current, damping = best, max(100 * damping, 1e-4)
+        if abs(fall) <= SETTLED * best.cost and not climbing:
+            break
+    return best
 
 
 def _gram(left: np.ndarray, right: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:

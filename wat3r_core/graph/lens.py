@@ -8,7 +8,7 @@ from wat3r_core.camera import Camera
 
 # Tracks err together, so an adjustment overrates what they say about the lens. The first prior is
 # tighter than the network deserves by about as much.
-FIRST_SIGMAS = (0.02, 0.02)
+FIRST_SIGMAS = (0.05, 0.05)
 KNOWN_SIGMA = 2e-4
 FOCAL_LIMITS = (0.25, 4.0)  # in longest sides: 127° to 14°
 RADIAL_LIMITS = (-1.0, 0.6)

@@ -29,8 +29,8 @@ class WindowPrior:
 class ModelErrors:
     """Typical errors of the model in use, measured against the tracks as the run goes on.
 
-    They start at those published for the large model. `depth` is relative, `position` is in scene
-    depths, and `motion_share` is the position error over the distance moved.
+    They start at those published for the large model, or else as `unproven`. `depth` is relative,
+    `position` is in scene depths, and `motion_share` is the position error over the distance moved.
     """
 
     depth: float = 0.1
@@ -39,6 +39,10 @@ class ModelErrors:
     motion_share: float = 0.2
     _depth_samples: int = 0
     _pose_samples: int = 0
+
+    @classmethod
+    def unproven(cls) -> "ModelErrors":
+        return cls(depth=0.2, rotation_rad=np.radians(10), position=0.1, motion_share=1.0)
 
     @property
     def poses_are_usable(self) -> bool:

@@ -10,8 +10,9 @@ from wat3r_core.geometry import interpolate, scaled
 from wat3r_core.graph.keyframe_graph import FREE_KEYFRAMES
 from wat3r_core.tracking.flow import NO_TRACKS
 from wat3r_core.tracking.locate import locate
-from wat3r_core.tracking.sparse_map import Keyframe, SparseMap
-from wat3r_core.tracking.tracker import MIN_INLIER_SHARE, Sighting, Tracked
+from wat3r_core.tracking.matching import MIN_INLIER_SHARE
+from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
+from wat3r_core.tracking.tracker import Tracked
 
 MAX_UNSETTLED = 300
 

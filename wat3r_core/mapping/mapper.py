@@ -99,9 +99,7 @@ def _view(
     def resampled(image: np.ndarray) -> np.ndarray:
         size = np.array(image.shape[1::-1])
         at = ((source_px + 0.5) * size / (camera.width, camera.height) - 0.5).astype(np.float32)
-        return cv2.remap(
-            image, *at.transpose(2, 0, 1), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
+        return cv2.remap(image, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     network = keyframe.network
     rgb = resampled(network.rgb)
@@ -110,8 +108,9 @@ def _view(
     solid &= foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
 
     pixels = pinhole.project(camera.rays(keyframe.landmark_pixels))
-    inside = pinhole.contains(pixels)
-    if inside.sum() >= MIN_LANDMARKS:
+    inside = np.flatnonzero(pinhole.contains(pixels))
+    inside = inside[solid[tuple(pixels[inside].round().astype(int).T[::-1])]]
+    if len(inside) >= MIN_LANDMARKS:
         depth = sharpen.fit_to_landmarks(depth, pixels[inside], keyframe.landmark_depths[inside])
     depth /= np.float32(here.scene_depth)
     return _View(

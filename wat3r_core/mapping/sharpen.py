@@ -12,8 +12,9 @@ import numpy as np
 
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import rotate
-from wat3r_core.tracking.flow import local_contrast
+from wat3r_core.tracking.flow import grey_levels, local_contrast
 
+MAX_BEND = 0.8  # in log depth: a corner further off is on marine snow or a fish
 LEVELS = 3
 STEPS = (3, 4, 5)  # to each side of the depth so far, from the finest level to the coarsest
 STEP_PX = 0.7
@@ -30,24 +31,24 @@ class Neighbour:
 
 def contrast_pyramid(rgb: np.ndarray) -> list[np.ndarray]:
     """The image at LEVELS sizes, finest first. Its sides must be multiples of 2^(LEVELS − 1)."""
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    greys = [grey]
+    greys = [grey_levels(rgb)]
     for _ in range(LEVELS - 1):
         greys.append(cv2.resize(greys[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     return [local_contrast(cv2.GaussianBlur(grey, (0, 0), 0.5), 9, 1.0) for grey in greys]
 
 
 def fit_to_landmarks(depth: np.ndarray, pixels: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """Bend `depth` (H, W) smoothly, so that it passes through `measured` (N,) at `pixels` (N, 2)."""
+    """Bend `depth` (H, W) smoothly, to pass through `measured` (N,) at `pixels` (N, 2)."""
     height, width = depth.shape
     x, y = np.clip(pixels.round().astype(int), 0, [width - 1, height - 1]).T
     error = np.log(measured / depth[y, x])
     cell, size = 4, (width // 4, height // 4)
     cells = y // cell * size[0] + x // cell
     bend = np.full(size[::-1], np.median(error), np.float32)
+    plausible = np.abs(error - np.median(error)) < MAX_BEND
     for sigma in np.array([1 / 6, 1 / 14, 1 / 32]) * max(size):
         left = error - bend.ravel()[cells]
-        trust = 1 / (1 + (left / (3 * np.median(np.abs(left)) + 1e-3)) ** 2)
+        trust = plausible / (1 + (left / (3 * np.median(np.abs(left)) + 1e-3)) ** 2)
         sums = (np.bincount(cells, w, bend.size).reshape(bend.shape) for w in (trust * left, trust))
         total, weight = (cv2.GaussianBlur(image, (0, 0), sigma) for image in sums)
         bend += total / (weight + 0.3 / (2 * np.pi * sigma**2))
@@ -68,7 +69,7 @@ def match_neighbours(
         size = image.shape[::-1]
         change = cv2.resize(change, size, interpolation=cv2.INTER_LINEAR)
         log_depth = cv2.resize(prior, size, interpolation=cv2.INTER_AREA) + change
-        small = Camera(*size, camera.focal_px / 2**level)
+        small = Camera(size[0], size[1], camera.focal_px / 2**level)
         offset, confidence = _search(small, image, np.exp(-log_depth), neighbours, level)
         # A pixel that is unsure takes its surroundings' answer, or else keeps its depth.
         total, weight = (

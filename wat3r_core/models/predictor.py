@@ -31,6 +31,8 @@ from wat3r_core.settings import Settings
 FRAMES_AT_ONCE = {"cuda": 8, "cpu": 1}
 # A frame with less contrast than this is blank, and says nothing about a precision.
 MIN_TRIAL_CONTRAST = 0.02
+# The published networks have about a billion. Far smaller ones give weak poses.
+STRONG_PARAMETERS = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class NetworkPredictor:
     ) -> None:
         self.name = name
         self.device = str(device)
+        self.is_strong = sum(each.numel() for each in network.parameters()) >= STRONG_PARAMETERS
         self.longest_px = longest_px or network.size.image_px
         self.precision = precision if isinstance(precision, str) else FULL
         self._trial = None if isinstance(precision, str) else precision

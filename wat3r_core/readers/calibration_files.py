@@ -1,16 +1,12 @@
 """Calibration files as ROS, OpenCV, Kalibr and COLMAP write them."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
-
-MAX_FILE_BYTES = 1 << 20
+from wat3r_core.text_files import parse_yaml, read_text_file
 
 _COEFFICIENT_KEYS = ("distortion_coefficients", "dist_coeff", "dist_coeffs")
 _KALIBR_MODELS = {"radtan": "plumb_bob", "none": "plumb_bob"}
@@ -30,37 +26,15 @@ _COLMAP_CAMERA = re.compile(r"^\s*\d+\s+[A-Z_]+\s+\d+\s+\d+\s", re.MULTILINE)
 _OPENCV_DIRECTIVE = re.compile(r"^%YAML:.*", re.MULTILINE)
 
 
-class _Loader(yaml.BaseLoader):
-    """Leaves every value as text, passes over OpenCV's tags, and refuses a repeated key."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            ((key, _),) = Counter(key.value for key, _ in node.value).most_common(1)
-            raise InputError(f"'{key}' is given more than once. Keep one.")
-        return mapping
-
-
 def read_calibration(path: Path | str) -> Calibration:
     """The one camera in a file, whose format is recognised by its content."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
-            raise InputError(f"It is over {MAX_FILE_BYTES >> 20} MiB.")
-        return _parse(text)
-    except OSError as error:
-        raise InputError(f"Cannot read the calibration {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"The calibration {path} is not UTF-8 text. Save it as such.") from error
-    except (InputError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"Cannot use the calibration {path}. {error}") from error
+    return read_text_file(path, "calibration", _parse)
 
 
 def _parse(text: str) -> Calibration:
     if _COLMAP_CAMERA.search(text):
         return _from_colmap(text)
-    document = yaml.load(_OPENCV_DIRECTIVE.sub("", text), _Loader)
+    document = parse_yaml(_OPENCV_DIRECTIVE.sub("", text))
     if isinstance(document, dict) and "camera_matrix" in document:
         return _from_ros_or_opencv(document)
     if isinstance(document, dict) and isinstance(document.get("cam0"), dict):

@@ -34,6 +34,10 @@ class Tracks:
 NO_TRACKS = Tracks(np.zeros(0, np.int64), np.zeros((0, 2), np.float32))
 
 
+def grey_levels(rgb: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+
 def local_contrast(grey: np.ndarray, window_px: int, floor: float) -> np.ndarray:
     """Grey levels as deviations from their surroundings, which lamps and haze leave unchanged.
 
@@ -48,7 +52,7 @@ class TrackingImage:
     """A frame as the tracker sees it."""
 
     def __init__(self, rgb: np.ndarray) -> None:
-        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        grey = grey_levels(rgb)
         contrast = local_contrast(cv2.GaussianBlur(grey, (0, 0), 0.7), max(grey.shape) // 16 | 1, 1)
         self.grey = np.clip(contrast * 32 + 128, 0, 255).astype(np.uint8)
 
@@ -82,7 +86,7 @@ def follow(
     target_from_source: np.ndarray,
     guess: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where `pixels` (N, 2) of `source` are in `target`, and which of them were found (N,).
+    """Where `pixels` (N, 2) of `source` are in `target`, and the places of those found.
 
     The source is first warped by the homography `target_from_source`, so that patches are compared
     at the same size and angle. The search starts at `guess` (N, 2).
@@ -106,7 +110,7 @@ def follow(
     both = np.hstack([start, found])
     inside = ((both >= margin) & (both < np.tile([width, height], 2) - 1 - margin)).all(axis=1)
     alike = (_patches(warped, start) * _patches(target.grey, found)).sum(axis=1) > MIN_CORRELATION
-    return found, status.ravel().astype(bool) & inside & alike
+    return found, np.flatnonzero(status.ravel().astype(bool) & inside & alike)
 
 
 def match_images(source: TrackingImage, target: TrackingImage) -> np.ndarray | None:

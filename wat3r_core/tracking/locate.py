@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from wat3r_core.camera import Camera
-from wat3r_core.geometry import cross_matrix, invert, nudge, rigid
+from wat3r_core.geometry import cross_matrix, invert, nudge, rigid, straightened
 from wat3r_core.tracking.sparse_map import Rays
 
 PIXEL_NOISE = 0.5
@@ -31,7 +31,7 @@ class Located:
 
 def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) -> Located:
     """Robust Gauss-Newton from the pose `start`, with each landmark's depth eliminated."""
-    map_from_camera, prior = start, rays.inverse_depths
+    map_from_camera, prior = straightened(start), rays.inverse_depths
     variance = (rays.spreads * prior) ** 2
     rho = prior
     for _ in range(ITERATIONS):
@@ -63,8 +63,12 @@ def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) ->
 
         map_from_camera = nudge(map_from_camera, step)
         left = ((error + by_pose @ step) * by_depth).sum(axis=1)
+        before = rho
         rho = np.clip(prior - variance * left / along_variance, 0.02 * prior, 50 * prior)
-        if step @ hessian @ step < 0.1:
+        if (
+            step @ hessian @ step < 1
+            and np.max(np.abs(rho - before) * length * weight) < OUTLIER_PX
+        ):
             break
 
     points, _ = rays.seen_from(map_from_camera, rho)

@@ -48,6 +48,20 @@ class Keyframe:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """A frame posed against `keyframe`: see `Keyframe.to_relative`."""
+
+    stamp_ns: int
+    keyframe: Keyframe
+    keyframe_from_camera: np.ndarray
+    tracks: Tracks
+
+    @property
+    def map_from_camera(self) -> np.ndarray:
+        return self.keyframe.to_map(self.keyframe_from_camera)
+
+
+@dataclass(frozen=True)
 class Rays:
     """N landmarks in the map, each at `origins + directions / inverse_depths`."""
 

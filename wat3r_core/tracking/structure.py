@@ -3,22 +3,27 @@
 import cv2
 import numpy as np
 
+from wat3r_core.tracking.flow import grey_levels
+
 THUMBNAIL_PX = 64
+MARGIN_PX = 10
 MIN_AMPLITUDE = 0.3  # grey levels
 
 
 def coarse_structure(rgb: np.ndarray) -> np.ndarray:
-    """A small grey image without the sensor's noise, and without the glow of lamps and water."""
+    """A small grey image without noise, specks of marine snow, or the glow of lamps and water."""
     height, width = rgb.shape[:2]
     shrink = THUMBNAIL_PX / max(height, width)
     size = max(round(width * shrink), 1), max(round(height * shrink), 1)
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    detail = cv2.GaussianBlur(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), (0, 0), 0.7)
+    grey = cv2.resize(grey_levels(rgb), (3 * size[0], 3 * size[1]), interpolation=cv2.INTER_AREA)
+    grey = cv2.resize(cv2.medianBlur(grey, 5), size, interpolation=cv2.INTER_AREA)
+    # Continued by its slope, so that a smooth glow does not show as a ridge along the border.
+    detail = cv2.GaussianBlur(np.pad(grey, MARGIN_PX, "reflect", reflect_type="odd"), (0, 0), 0.7)
     for _ in range(2):  # one pass would leave the curvature of a lamp's beam
         detail = detail - cv2.GaussianBlur(detail, (0, 0), 2.5)
-    return detail
+    return detail[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
 
 
 def holds_structure(rgb: np.ndarray) -> bool:
-    """Whether a fifth of the image or more shows something."""
+    """Whether more than a corner of the image shows something."""
     return bool(np.percentile(np.abs(coarse_structure(rgb)), 85) > MIN_AMPLITUDE)

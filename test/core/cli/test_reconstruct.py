@@ -1,0 +1,151 @@
+"""The commands as users run them, with `compact`."""
+
+import json
+import re
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from support.dives import CAMERA, bend, render, silt
+from support.scoring import ate, paired, read_tum
+from support.shared import shared_path
+
+from wat3r_core.camera import Camera
+from wat3r_core.cli.app import main
+from wat3r_core.render import dive as dives
+from wat3r_core.render.bag import write_bag
+from wat3r_core.render.paths import Vehicle, straight
+
+SUMMARY_KEYS = {
+    *("frames_read", "frames_posed", "keyframes", "segments", "loops", "metric", "scale_source"),
+    *("model", "device", "seconds", "warnings"),
+}
+
+
+@pytest.fixture
+def wat3r(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder. Gives its status, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["wat3r", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+def save_images(folder, frames):
+    folder.mkdir()
+    for index, frame in enumerate(frames):
+        Image.fromarray(frame.rgb).save(folder / f"img{index}.jpg", quality=92)
+
+
+def summary_of(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def error_against(run, dive, rate_hz):
+    truth = dive.world_from_camera
+    ours, truth = paired(*read_tum(run / "trajectory.tum"), np.arange(len(truth)) / rate_hz, truth)
+    return ate(ours[:, :3, 3], truth[:, :3, 3])
+
+
+def test_the_demo_makes_a_new_run_each_time(wat3r, tmp_path, monkeypatch):
+    whole = dives.demo_dive()
+    start = dives.Dive(whole.seabed, whole.camera, whole.world_from_camera[:20], whole.rate_hz)
+    monkeypatch.setattr(dives, "demo_dive", lambda: start)
+    (tmp_path / "runs/demo-1").mkdir(parents=True)
+    status, out, _ = wat3r("demo")
+    run = tmp_path / "runs/demo-2"
+    assert status == 0
+    assert str(run / "report.html") in out
+    summary = summary_of(run)
+    assert summary.keys() >= SUMMARY_KEYS
+    assert (summary["frames_posed"], summary["metric"], summary["warnings"]) == (20, False, [])
+    assert error_against(run, start, start.rate_hz) < 0.005
+    assert int(re.search(rb"element vertex (\d+)", (run / "map.ply").read_bytes())[1]) > 50_000
+
+    before = (run / "map.ply").read_bytes()
+    status, _, errors = wat3r("reconstruct", run / "dive", "--out", run, "--model", "compact")
+    assert (status, (run / "map.ply").read_bytes()) == (2, before)
+    assert "earlier run" in errors
+
+
+def test_a_video_with_a_calibration_and_settings(wat3r, tmp_path):
+    dive, views = bend()
+    with av.open(str(tmp_path / "dive.mp4"), "w") as video:
+        stream = video.add_stream("mpeg4", rate=8, width=320, height=240, bit_rate=4_000_000)
+        for view in views[:20]:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(view.frame.rgb, format="rgb24")))
+        video.mux(stream.encode())
+    (tmp_path / "cameras.txt").write_text("1 SIMPLE_PINHOLE 320 240 250 160 120\n")
+    (tmp_path / "settings.yaml").write_text("model: compact\nnetwork_size: 252\nimage_size: 160\n")
+    words = "dive.mp4 --out run --calibration cameras.txt --config settings.yaml"
+    assert wat3r("reconstruct", *words.split(), "--set", "image_size=320")[0] == 0
+    summary = summary_of(tmp_path / "run")
+    assert (summary["frames_posed"], summary["calibrated"]) == (20, True)
+    assert summary["camera"]["width"] > 300
+    assert error_against(tmp_path / "run", dive, dive.rate_hz) < 0.005
+
+
+def test_twenty_uncalibrated_survey_stills(wat3r, tmp_path):
+    camera, altitude_m = Camera(480, 360, 420.0), 2.4
+    step_m = 0.2 * altitude_m * camera.height / camera.focal_px  # 80% overlap
+    vehicle = Vehicle(speed_m_s=step_m, altitude_m=altitude_m, pitch_deg=90, sway=3)
+    dive, views = render(31, [straight(19.5 * step_m)], 1, vehicle, camera, lamps=1, sun=0.2)
+    save_images(tmp_path / "stills", [view.frame for view in views])
+    assert wat3r("reconstruct", "stills", "--out", "run", "--model", "compact")[0] == 0
+    summary = summary_of(tmp_path / "run")
+    assert summary["frames_read"] == 20
+    assert summary["frames_posed"] >= 18
+    assert error_against(tmp_path / "run", dive, 1) < 0.01
+
+
+def test_sound_input_with_nothing_in_it_ends_with_status_1(wat3r, tmp_path):
+    save_images(tmp_path / "murk", [silt(index) for index in range(4)])
+    status, _, errors = wat3r("reconstruct", "murk", "--out", "run", "--model", "compact")
+    assert status == 1
+    assert "show nothing to track" in errors
+    assert not (tmp_path / "run/trajectory.tum").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("missing.mp4", "does not exist"),
+        ("empty", "empty"),
+        ("junk.mp4", "junk.mp4"),
+        ("bag --image-topic /other", "/camera/image_raw"),
+        ("bag --calibration junk.mp4", "calibration"),
+        ("bag --set windw=4", "Did you mean 'window'"),
+        ("bag --model junk.safetensors", "junk.safetensors"),
+        ("bag --model compact --device tpu", "tpu"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(wat3r, tmp_path, words, message):
+    (tmp_path / "empty").mkdir()
+    for name in ("junk.mp4", "junk.safetensors"):
+        (tmp_path / name).write_bytes(np.random.default_rng(0).bytes(2000))
+    write_bag(tmp_path / "bag", [silt(1)], CAMERA)
+    status, _, errors = wat3r("reconstruct", *words.split(), "--out", "run")
+    assert (status, errors.count("error:")) == (2, 1)
+    assert message in errors
+
+
+def test_a_real_ros1_bag_with_one_frame_is_sound_but_too_short(wat3r):
+    bag = shared_path("inputs/bags/realsense.bag")
+    status, _, errors = wat3r("reconstruct", bag, "--out", "run", "--model", "compact")
+    assert status == 1
+    assert "No two views" in errors
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, wat3r_core.cli.app; print(*{'torch', 'cv2', 'numpy', 'av'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

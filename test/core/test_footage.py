@@ -1,0 +1,34 @@
+"""Real dives with `compact`, against COLMAP."""
+
+import numpy as np
+import pytest
+from support.dives import reconstruct
+from support.reef import depth_errors
+from support.scoring import align, ate, paired, read_tum
+from support.shared import shared_path
+
+from wat3r_core.models.predictor import load_predictor
+from wat3r_core.readers.calibration_files import read_calibration
+from wat3r_core.readers.recording import open_recording
+from wat3r_core.settings import Settings
+
+
+@pytest.mark.parametrize(("calibrated", "max_ate"), [(True, 0.01), (False, 0.02)])
+def test_the_reef(calibrated, max_ate):
+    reef = shared_path("footage/reef")
+    calibration = read_calibration(reef / "camera.yaml") if calibrated else None
+    predictor = load_predictor(Settings(model="compact"))
+    with open_recording(reef / "clip.mp4") as recording:
+        result, updates = reconstruct(recording.frames(), predictor, calibration)
+
+    (segment,) = result.segments
+    assert len(segment.stamps_ns) == 211
+    reference = read_tum(reef / "colmap.tum")
+    poses = paired(segment.stamps_ns / 1e9, segment.map_from_camera, *reference)
+    ours, theirs = (each[:, :3, 3] for each in poses)
+    assert len(ours) == 71
+    assert ate(ours, theirs) <= max_ate
+
+    depths = [depth for update in updates for depth in update.depths]
+    errors = depth_errors(reef, depths, align(ours, theirs).scale)
+    assert np.median(np.nan_to_num(errors, nan=np.inf)) <= 0.06
