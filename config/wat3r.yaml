@@ -16,7 +16,7 @@
     # Keyframes in a window, half of them new. [keyframes]
     window: 8
     # Parallax that makes a new keyframe. [share of the image's side]
-    keyframe_parallax: 0.025
+    keyframe_parallax: 0.035
     # Time between keyframes while nothing can be tracked. [s]
     keyframe_interval: 0.5
     # The map is thinned to stay below this. [points]
