@@ -11,6 +11,7 @@ from support.dives import CAMERA, bend, calibration_of, reconstruct, render, sil
 from support.double import StrongNetwork
 from support.scoring import against_dive, align, ate, moved
 
+from wat3r_core.camera import Camera
 from wat3r_core.frames import Frame
 from wat3r_core.geometry import transform
 from wat3r_core.reconstructor import Reconstructor
@@ -32,7 +33,7 @@ def poses_of(updates):
 
 @pytest.fixture
 def no_tracks(monkeypatch):
-    monkeypatch.setattr(flow, "detect", lambda image, taken: flow.NO_TRACKS.pixels)
+    monkeypatch.setattr(flow, "detect", lambda *_: flow.NO_TRACKS.pixels)
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +155,16 @@ def test_a_turn_on_the_spot_keeps_the_scale():
     assert len(ours) == len(views)
     first, last = (align(ours[leg], truth[leg]).scale for leg in (slice(14), slice(-14, None)))
     assert last / first == pytest.approx(1, abs=0.05)
+
+
+def test_stills_under_strong_caustics():
+    vehicle = Vehicle(speed_m_s=0.4, altitude_m=2.4, pitch_deg=90)
+    camera = Camera(640, 480, 520.0)
+    dive, views = render(24, [straight(3)], 1, vehicle, camera, caustics=1)
+    result, _ = reconstruct(frames_of(views), StrongNetwork(dive), calibration_of(camera))
+    (segment,) = result.segments
+    assert len(segment.stamps_ns) == len(views)
+    assert ate(*against_dive(segment, dive)) < 0.003
 
 
 def test_a_hover_adds_no_keyframes_and_live_it_still_gives_depth():

@@ -245,7 +245,7 @@ class Bundle:
         prior = np.where(self._source == FIXED, GUESSED_SPREAD, NETWORK_SPREAD)
         spread = (precision + prior**-2.0) ** -0.5
 
-        before = [self._map.triangulated(keyframe.tracks).ids for keyframe in self._free]
+        before = [self._map.triangulated(keyframe.tracks).ids for keyframe in self._observers]
         depths_before = self._depths(before)
         self._map.camera = estimate.camera
         self._map.landmarks["inverse_depth"][self._ids] = estimate.inverse_depths
@@ -258,7 +258,9 @@ class Bundle:
             scale = float(np.exp(estimate.log_scales[place]))
             growth.update(dict.fromkeys(window.keyframes, scale / window.map_from_window.scale))
             window.map_from_window = Sim3(estimate.map_from_window[place].copy(), scale)
-        for keyframe, old, new in zip(self._free, depths_before, self._depths(before), strict=True):
+        for keyframe, old, new in zip(
+            self._observers, depths_before, self._depths(before), strict=True
+        ):
             keyframe.scene_depth *= (
                 np.median(new / old) if len(old) > 10 else growth.get(keyframe, 1)
             )
@@ -266,7 +268,7 @@ class Bundle:
     def _depths(self, ids: list[np.ndarray]) -> list[np.ndarray]:
         return [
             self._map.rays(seen).depths_from(keyframe.map_from_camera)
-            for keyframe, seen in zip(self._free, ids, strict=True)
+            for keyframe, seen in zip(self._observers, ids, strict=True)
         ]
 
 

@@ -14,6 +14,7 @@ from wat3r_core.mapping import sharpen
 from wat3r_core.mapping.point_map import POINT, Placement, PointMap
 from wat3r_core.results import Cloud, DepthFrame, Pose
 from wat3r_core.static_mask import MAP_RULE, foreground, static_mask
+from wat3r_core.tracking.structure import structured_pixels
 from wat3r_core.windows import NetworkDepth
 
 MIN_SIDE_PX = 320  # of depth images, which otherwise have half the tracked image's size
@@ -106,6 +107,8 @@ def _view(
     depth = resampled(network.depth) * np.float32(keyframe.unit)
     solid = camera.contains(source_px, -0.5) & (resampled(network.confidence) > MIN_CONFIDENCE)
     solid &= foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
+    # A network may give open water a steady depth. What is both blank and far is not seabed.
+    solid &= structured_pixels(rgb) | (depth < np.median(depth))
 
     pixels = pinhole.project(camera.rays(keyframe.landmark_pixels))
     inside = np.flatnonzero(pinhole.contains(pixels))

@@ -1,7 +1,7 @@
 """Corners, and where they go from one image to another."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from enum import Enum
 
 import cv2
 import numpy as np
@@ -12,6 +12,8 @@ PYRAMID_LEVELS = 3
 MIN_CORRELATION = 0.7
 DESCRIPTOR_RATIO = 0.8
 MIN_MATCHES = 12
+SPECK_CONTRAST = 12.0  # how far a speck outshines its patch, in the patch's typical deviations
+ENOUGH_CORNERS = 100
 
 
 @dataclass(frozen=True)
@@ -48,24 +50,43 @@ def local_contrast(grey: np.ndarray, window_px: int, floor: float) -> np.ndarray
     return detail / (cv2.blur(np.abs(detail), window) + floor)
 
 
+class Band(Enum):
+    """The details that flow follows, by how many of their windows span the image.
+
+    Broad ones outlast blur and noise. Fine ones are hardly touched by the sun's caustics.
+    """
+
+    BROAD = 16
+    FINE = 72
+
+
 class TrackingImage:
     """A frame as the tracker sees it."""
 
     def __init__(self, rgb: np.ndarray) -> None:
-        grey = grey_levels(rgb)
-        contrast = local_contrast(cv2.GaussianBlur(grey, (0, 0), 0.7), max(grey.shape) // 16 | 1, 1)
-        self.grey = np.clip(contrast * 32 + 128, 0, 255).astype(np.uint8)
+        self.levels = cv2.GaussianBlur(grey_levels(rgb), (0, 0), 0.7)
+        self._details: dict[Band, np.ndarray] = {}
+        self._features: dict[Band, tuple[np.ndarray, np.ndarray | None]] = {}
 
-    @cached_property
-    def features(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def details(self, band: Band) -> np.ndarray:
+        """Local contrast (H, W) as uint8."""
+        if band not in self._details:
+            window_px = max(max(self.levels.shape) // band.value | 1, 7)
+            contrast = local_contrast(self.levels, window_px, 1)
+            self._details[band] = np.clip(contrast * 32 + 128, 0, 255).astype(np.uint8)
+        return self._details[band]
+
+    def features(self, band: Band) -> tuple[np.ndarray, np.ndarray | None]:
         """SIFT positions (N, 2) and descriptors (N, 128)."""
-        points, descriptors = cv2.SIFT.create(2000).detectAndCompute(self.grey, None)
-        return np.array([point.pt for point in points], np.float32), descriptors
+        if band not in self._features:
+            points, descriptors = cv2.SIFT.create(2000).detectAndCompute(self.details(band), None)
+            self._features[band] = np.array([point.pt for point in points], np.float32), descriptors
+        return self._features[band]
 
 
-def detect(image: TrackingImage, taken: np.ndarray) -> np.ndarray:
+def detect(image: TrackingImage, taken: np.ndarray, band: Band = Band.BROAD) -> np.ndarray:
     """New corners (N, 2), spread over the image and clear of the pixels `taken` (M, 2)."""
-    height, width = image.grey.shape
+    height, width = image.levels.shape
     wanted = CORNERS - len(taken)
     if wanted <= 0:
         return NO_TRACKS.pixels
@@ -75,30 +96,40 @@ def detect(image: TrackingImage, taken: np.ndarray) -> np.ndarray:
     free[border:-border, border:-border] = 255
     for x, y in taken.round().astype(int).tolist():
         cv2.circle(free, (x, y), spacing, (0,), -1)
-    corners = cv2.goodFeaturesToTrack(image.grey, wanted, 0.03, spacing, mask=free, blockSize=7)
-    return NO_TRACKS.pixels if corners is None else corners.reshape(-1, 2)
+    corners = cv2.goodFeaturesToTrack(
+        image.details(band), wanted, 0.03, spacing, mask=free, blockSize=7
+    )
+    if corners is None:
+        return NO_TRACKS.pixels
+    # A lone bright speck is the best corner there is, and is usually marine snow.
+    corners = corners.reshape(-1, 2)
+    patches = _patches(image.levels, corners)
+    patches -= np.median(patches, axis=1, keepdims=True)
+    rough = patches.max(axis=1) < SPECK_CONTRAST * np.median(np.abs(patches), axis=1)
+    return corners[rough] if len(taken) + rough.sum() >= ENOUGH_CORNERS else corners
 
 
 def follow(
-    source: TrackingImage,
+    source: np.ndarray,
     pixels: np.ndarray,
-    target: TrackingImage,
+    target: np.ndarray,
     target_from_source: np.ndarray,
     guess: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where `pixels` (N, 2) of `source` are in `target`, and the places of those found.
 
-    The source is first warped by the homography `target_from_source`, so that patches are compared
-    at the same size and angle. The search starts at `guess` (N, 2).
+    Both are `details` of one band. The source is first warped by the homography
+    `target_from_source`, so that patches are compared at the same size and angle. The search starts
+    at `guess` (N, 2).
     """
-    height, width = target.grey.shape
+    height, width = target.shape
     warped = cv2.warpPerspective(
-        source.grey, target_from_source, (width, height), flags=cv2.INTER_CUBIC, borderValue=(128,)
+        source, target_from_source, (width, height), flags=cv2.INTER_CUBIC, borderValue=(128,)
     )
     start = warp_pixels(target_from_source, pixels)
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         warped,
-        target.grey,
+        target,
         start,
         guess.astype(np.float32),
         winSize=(PATCH_PX, PATCH_PX),
@@ -109,13 +140,14 @@ def follow(
     margin = PATCH_PX // 2
     both = np.hstack([start, found])
     inside = ((both >= margin) & (both < np.tile([width, height], 2) - 1 - margin)).all(axis=1)
-    alike = (_patches(warped, start) * _patches(target.grey, found)).sum(axis=1) > MIN_CORRELATION
+    alike = (_patches(warped, start) * _patches(target, found)).sum(axis=1) > MIN_CORRELATION
     return found, np.flatnonzero(status.ravel().astype(bool) & inside & alike)
 
 
-def match_images(source: TrackingImage, target: TrackingImage) -> np.ndarray | None:
+def match_images(source: TrackingImage, target: TrackingImage, band: Band) -> np.ndarray | None:
     """The homography target-from-source by descriptors, for frames too far apart for flow."""
-    (source_px, source_codes), (target_px, target_codes) = source.features, target.features
+    source_px, source_codes = source.features(band)
+    target_px, target_codes = target.features(band)
     if source_codes is None or target_codes is None or len(target_codes) < MIN_MATCHES:
         return None
     pairs = cv2.BFMatcher().knnMatch(source_codes, target_codes, k=2)
@@ -126,7 +158,7 @@ def match_images(source: TrackingImage, target: TrackingImage) -> np.ndarray | N
         source_px[[match.queryIdx for match in matches]],
         target_px[[match.trainIdx for match in matches]],
         cv2.RANSAC,
-        0.015 * max(source.grey.shape),  # wide, because relief does not follow a homography
+        0.015 * max(source.levels.shape),  # wide, because relief does not follow a homography
     )
     return homography if homography is not None and inliers.sum() >= MIN_MATCHES else None
 

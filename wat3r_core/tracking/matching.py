@@ -1,13 +1,13 @@
 """Finds the landmarks of the last tracked frame in a new one, and the pose that explains them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wat3r_core.geometry import invert, rotate
 from wat3r_core.tracking import flow
-from wat3r_core.tracking.flow import TrackingImage, Tracks
+from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
 from wat3r_core.tracking.locate import Located, locate, two_view_starts
 from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
 
@@ -33,6 +33,7 @@ class Lead:
     image_from_keyframe: np.ndarray
     image_from_previous: np.ndarray
     previous_from_camera: np.ndarray
+    band: Band = Band.BROAD
 
     @classmethod
     def at(cls, keyframe: Keyframe, image: TrackingImage) -> "Lead":
@@ -47,6 +48,7 @@ class Match:
     found: np.ndarray
     tracks: Tracks
     located: Located
+    band: Band
 
     @property
     def inliers(self) -> Tracks:
@@ -65,28 +67,41 @@ class Match:
 def find_match(
     sparse_map: SparseMap, lead: Lead, image: TrackingImage, *, thorough: bool
 ) -> Match | None:
-    """Try ever costlier guesses of the motion, with descriptors last and only if `thorough`.
+    """Stay with the lead's band while it works. Only a `thorough` search tries the other."""
+    if len(lead.sighting.tracks) < MIN_INLIERS:
+        return None
+    match = _match_in_band(sparse_map, lead, image, lead.band, thorough)
+    if not thorough or (match and match.is_clear):
+        return match
+    band = Band.FINE if lead.band is Band.BROAD else Band.BROAD
+    matches = filter(None, (match, _match_in_band(sparse_map, lead, image, band, thorough)))
+    return max(matches, key=lambda each: (each.is_clear, len(each.kept)), default=None)
+
+
+def _match_in_band(
+    sparse_map: SparseMap, lead: Lead, image: TrackingImage, band: Band, thorough: bool
+) -> Match | None:
+    """Try each guess of the motion until one is good.
 
     Geometry is the judge: on tiles or sand ripples, flow finds good patches in the wrong places.
     """
     last, best = lead.sighting, None
-    if len(last.tracks) < MIN_INLIERS:
-        return None
+    source, target = lead.keyframe_image.details(band), image.details(band)
     # Corners that were just detected may be noise or marine snow. Their loss means little.
     proven = sparse_map.landmarks["anchor"][last.tracks.ids] != last.keyframe.index
     if last.stamp_ns != last.keyframe.stamp_ns or not proven.any():
         proven[:] = True
 
-    for motion in _motions(lead, image, thorough):
+    for motion in _motions(lead, image, band, thorough):
         guess = flow.warp_pixels(motion, last.tracks.pixels)
         warp = motion @ lead.image_from_keyframe
-        pixels, found = flow.follow(lead.keyframe_image, lead.keyframe_pixels, image, warp, guess)
+        pixels, found = flow.follow(source, lead.keyframe_pixels, target, warp, guess)
         if len(found) < MIN_INLIERS:
             continue
         tracks = Tracks(last.tracks.ids, pixels)[found]
         start = last.keyframe.to_map(last.keyframe_from_camera @ lead.previous_from_camera)
         rays = sparse_map.rays(tracks.ids)
-        match = Match(found, tracks, locate(sparse_map.camera, rays, tracks.pixels, start))
+        match = Match(found, tracks, locate(sparse_map.camera, rays, tracks.pixels, start), band)
         if not match.is_clear:
             match = reconsidered(sparse_map, last.keyframe, match)
         if _is_sound(sparse_map, match) and (not best or len(match.kept) > len(best.kept)):
@@ -103,7 +118,7 @@ def reconsidered(sparse_map: SparseMap, keyframe: Keyframe, match: Match) -> Mat
     camera, rays, pixels = sparse_map.camera, sparse_map.rays(match.tracks.ids), match.tracks.pixels
     starts = two_view_starts(camera, rays, pixels, keyframe.map_from_camera)
     candidates = [match.located, *(locate(camera, rays, pixels, start) for start in starts)]
-    return Match(match.found, match.tracks, min(candidates, key=lambda located: located.cost))
+    return replace(match, located=min(candidates, key=lambda located: located.cost))
 
 
 def parallax_px(sparse_map: SparseMap, lead: Lead, match: Match) -> float:
@@ -115,11 +130,12 @@ def parallax_px(sparse_map: SparseMap, lead: Lead, match: Match) -> float:
     return float(np.percentile(moved_px, 70))
 
 
-def _motions(lead: Lead, image: TrackingImage, thorough: bool) -> Iterator[np.ndarray]:
+def _motions(lead: Lead, image: TrackingImage, band: Band, thorough: bool) -> Iterator[np.ndarray]:
+    """Homographies image-from-lead, ever costlier: the last motion again, none, by descriptors."""
     yield lead.image_from_previous
     if not np.array_equal(lead.image_from_previous, np.eye(3)):
         yield np.eye(3)
-    if thorough and (matched := flow.match_images(lead.image, image)) is not None:
+    if thorough and (matched := flow.match_images(lead.image, image, band)) is not None:
         yield matched
 
 

@@ -98,6 +98,7 @@ class Tracker:
             image_from_keyframe,
             flow.fit_homography(last.tracks.pixels[match.kept], tracks.pixels),
             invert(last.keyframe_from_camera) @ relative,
+            match.band,
         )
         if not needs_keyframe:
             return Tracked(self._lead.sighting)
@@ -115,7 +116,7 @@ class Tracker:
             located.map_from_camera,
             float(np.median(depths)),
         )
-        corners = flow.detect(lead.image, tracks.pixels)
+        corners = flow.detect(lead.image, tracks.pixels, lead.band)
         _, nearest = KDTree(tracks.pixels).query(corners, k=5)
         guesses = np.median(depths[nearest], axis=1)
         keyframe.tracks = tracks + self._map.add_landmarks(keyframe, corners, guesses)
@@ -123,6 +124,7 @@ class Tracker:
             Lead.at(keyframe, lead.image),
             image_from_previous=lead.image_from_previous,
             previous_from_camera=lead.previous_from_camera,
+            band=lead.band,
         )
 
     def _start_segment(self, stamp_ns: int, image: TrackingImage) -> Keyframe:

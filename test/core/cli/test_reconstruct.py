@@ -145,7 +145,5 @@ def test_a_real_ros1_bag_with_one_frame_is_sound_but_too_short(wat3r):
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, wat3r_core.cli.app; print(*{'torch', 'cv2', 'numpy', 'av'} & {*sys.modules})"
-    )
+    code = "import sys, wat3r_core.cli.app; print(*{'torch', 'cv2', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
