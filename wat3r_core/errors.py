@@ -1,5 +1,7 @@
 """The failures that users can act on. Commands print the message and exit with the status."""
 
+from signal import Signals
+
 
 class Wat3rError(Exception):
     """A failure whose message names the cause and, where there is one, the way out."""
@@ -15,3 +17,11 @@ class InputError(Wat3rError):
 
 class NothingReconstructedError(Wat3rError):
     """The input was sound, but it gave no trajectory."""
+
+
+class StoppedError(Wat3rError):
+    """A signal asked for the work to end. The status is the one that shells give."""
+
+    def __init__(self, signal: Signals) -> None:
+        super().__init__(f"Stopped by {signal.name}.")
+        self.exit_status = 128 + signal

@@ -63,10 +63,13 @@ def cross_matrix(vectors: np.ndarray) -> np.ndarray:
     return matrix - np.swapaxes(matrix, -1, -2)
 
 
-def interpolate(map_from_a: np.ndarray, map_from_b: np.ndarray, share: float) -> np.ndarray:
-    """The pose `share` of the way from a to b."""
+def interpolate(
+    map_from_a: np.ndarray, map_from_b: np.ndarray, share: float | np.ndarray
+) -> np.ndarray:
+    """The poses `share` (...) of the way from a to b."""
     a_from_b = invert(map_from_a) @ map_from_b
-    return nudge(map_from_a, share * np.concatenate([rotation_vector(a_from_b), a_from_b[:3, 3]]))
+    step = np.concatenate([rotation_vector(a_from_b), a_from_b[..., :3, 3]], axis=-1)
+    return nudge(map_from_a, np.asarray(share)[..., None] * step)
 
 
 @dataclass(frozen=True)

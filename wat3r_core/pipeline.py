@@ -40,6 +40,7 @@ class Pipeline:
         self.mapper = Mapper(settings.max_map_points)
         self.queue = WindowQueue(settings.window)
         self.newest_posed: Keyframe | None = None
+        self.frames = 0
         self.blank_frames = 0
         self._tracker = Tracker(self.sparse_map, settings)
         self._network = WindowNetwork(predictor, settings.window)
@@ -53,6 +54,11 @@ class Pipeline:
         self._posed_ns: int | None = None
         self._network_holds = False
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether any two keyframes have been tied together."""
+        return len(self.sparse_map.segments) < len(self.sparse_map.keyframes)
+
     def add_frame(self, frame: Frame) -> Update:
         self._now_ns = frame.stamp_ns
         self._tracked = tracked = self._tracker.track(frame)
@@ -60,6 +66,7 @@ class Pipeline:
             self.graph.add_keyframe(tracked.keyframe)
             self.queue.add(tracked.keyframe, frame)
         self.trajectory.add(frame.stamp_ns, tracked)
+        self.frames += 1
         self.blank_frames += tracked.blank
         self._network_holds &= not (tracked.blank or tracked.sighting)
         return self.advance()

@@ -24,6 +24,11 @@ class Prediction:
     depth: np.ndarray
     depth_confidence: np.ndarray
 
+    @property
+    def is_finite(self) -> bool:
+        arrays = self.camera_from_world, self.intrinsics, self.depth, self.depth_confidence
+        return all(np.isfinite(array).all() for array in arrays)
+
 
 class Predictor(Protocol):
     """A network behind a sliding window. Calls come from one thread at a time."""

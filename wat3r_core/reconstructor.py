@@ -44,7 +44,7 @@ class Reconstructor:
         if not (self._intake and self._pipeline):
             return ()
         warnings = self._intake.warnings
-        if self._calibration is None:
+        if self._calibration is None and self._pipeline.is_moving:
             warnings.append(
                 "No calibration: the focal length was estimated. Shapes are truer with one."
             )
@@ -102,9 +102,7 @@ class Reconstructor:
             segments = [_segment(pipeline, segment, path, None) for segment, path in paths.items()]
             segments.sort(key=lambda segment: -len(segment.stamps_ns))
             interpolated = sum(path.interpolated for path in paths.values())
-            warnings += _shortfalls(
-                segments, self._frames_read, pipeline.blank_frames, interpolated
-            )
+            warnings += _shortfalls(segments, pipeline.frames, pipeline.blank_frames, interpolated)
         return Reconstruction(
             tuple(segments),
             self._frames_read,

@@ -94,7 +94,7 @@ class WindowNetwork:
         keyframes, frames, encoded = zip(*members, strict=True)
         depth_for = range(max(shared - 1, 0), len(members))
         prediction = self._predictor.predict(encoded, depth_for)
-        if not (np.isfinite(prediction.camera_from_world).all() and (prediction.depth > 0).all()):
+        if not (prediction.is_finite and (prediction.depth > 0).all()):
             raise Wat3rError(
                 f"The model '{self._predictor.name}' gave values that are not numbers. "
                 "Its weights may be damaged; on a GPU, also try the setting precision=fp32."

@@ -4,16 +4,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 
 class Worker(Generic[T]):
-    """Runs jobs in order: in the background, or at once, which makes a run repeatable."""
+    """Runs jobs in order: in the background, or at once, which makes a run repeatable.
+
+    Workers of one name share a thread, so a new run's job never meets the last one of an old run.
+    """
 
     def __init__(self, name: str, *, background: bool) -> None:
-        self._pool = ThreadPoolExecutor(1, thread_name_prefix=name) if background else None
+        self._pool = _thread(name) if background else None
         self._jobs: deque[Future[T]] = deque()
 
     @property
@@ -34,8 +38,13 @@ class Worker(Generic[T]):
             yield self._jobs.popleft().result()
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
+        while self._jobs:
+            self._jobs.pop().cancel()
+
+
+@cache
+def _thread(name: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, thread_name_prefix=name)
 
 
 def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:

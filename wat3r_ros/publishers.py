@@ -48,7 +48,7 @@ class Publishers:
     def __init__(self, node: Node, settings: Settings) -> None:
         self.newest: Pose | None = None
         self._settings = settings
-        self._sent_stamps: OrderedDict[int, None] = OrderedDict()
+        self._segment_by_stamp: OrderedDict[int, int] = OrderedDict()
         self._path_refresher = _Refresher(PATH_INTERVAL_S)
         self._map_refresher = _Refresher(settings.live_map_interval)
 
@@ -65,10 +65,12 @@ class Publishers:
         """Poses go first, so that TF resolves at a depth's stamp when the depth arrives."""
         poses = [*update.poses, *(frame.pose for frame in update.depths)]
         for pose in sorted(poses, key=lambda pose: pose.stamp_ns):
-            if pose.stamp_ns not in self._sent_stamps:
+            if pose.stamp_ns not in self._segment_by_stamp:
                 self._publish_pose(pose)
         for frame in update.depths:
-            self._publish_depth(frame)
+            # After a merge, the TF already sent for this stamp has another origin and unit.
+            if self._segment_by_stamp.get(frame.pose.stamp_ns) == frame.pose.segment:
+                self._publish_depth(frame)
         self._path_refresher.stale |= bool(poses)
         self._map_refresher.stale |= bool(update.depths)
 
@@ -83,7 +85,7 @@ class Publishers:
         """Forget the run. Its stamps may come again, as they do when a bag loops."""
         self._withdraw_segment()
         self.newest = None
-        self._sent_stamps.clear()
+        self._segment_by_stamp.clear()
 
     def _withdraw_segment(self) -> None:
         if self.newest:
@@ -92,9 +94,9 @@ class Publishers:
             self._map.publish(conversions.to_point_cloud(header, _NO_POINTS))
 
     def _publish_pose(self, pose: Pose) -> None:
-        self._sent_stamps[pose.stamp_ns] = None
-        if len(self._sent_stamps) > _REMEMBERED_STAMPS:
-            self._sent_stamps.popitem(last=False)
+        self._segment_by_stamp[pose.stamp_ns] = pose.segment
+        if len(self._segment_by_stamp) > _REMEMBERED_STAMPS:
+            self._segment_by_stamp.popitem(last=False)
         header = conversions.to_header(pose.stamp_ns, self._settings.map_frame)
         fields = header, self._settings.camera_frame, pose.map_from_camera
         if self._tf:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
-from support.dives import CAMERA, bend, calibration_of, reconstruct, render, silt
+from support.dives import CAMERA, bend, calibration_of, reconstruct, render, silt, with_text
 from support.double import StrongNetwork
 from support.scoring import against_dive, align, ate, moved
 
@@ -105,6 +105,28 @@ def test_silt_gets_no_pose_and_no_bridge_is_invented(long_dive, request, tracks)
     assert all(ate(*against_dive(segment, dive)) < 0.03 for segment in result.segments)
     assert {update.state for update in updates[20:36]} == {State.LOST}
     assert not {pose.stamp_ns for pose in poses_of(updates)} & {frames[i].stamp_ns for i in silted}
+
+
+@pytest.mark.parametrize("silted", [range(18, 34), range(10)])
+def test_burnt_in_text_is_not_tracked_through_silt(silted):
+    dive, views = bend()
+    frames = [silt(f.stamp_ns) if i in silted else f for i, f in enumerate(frames_of(views[:46]))]
+    double = StrongNetwork(dive)
+    double.is_strong = False
+    result, updates = reconstruct(
+        map(with_text, frames), double, CALIBRATION, keyframe_interval=0.1
+    )
+    assert not {pose.stamp_ns for pose in poses_of(updates)} & {frames[i].stamp_ns for i in silted}
+    assert sum(len(segment.stamps_ns) for segment in result.segments) == len(frames) - len(silted)
+    assert all(ate(*against_dive(segment, dive)) < 0.01 for segment in result.segments)
+
+
+def test_a_fast_stream_of_far_apart_frames_starts():
+    dive, views = bend()
+    double = StrongNetwork(dive)
+    double.is_strong = False
+    result, _ = reconstruct(frames_of(views[::8]), double, CALIBRATION, keyframe_interval=4.0)
+    assert [len(segment.stamps_ns) for segment in result.segments] == [len(views[::8])]
 
 
 def test_confident_nonsense_is_not_believed(long_dive, no_tracks):

@@ -15,6 +15,19 @@ def test_a_background_job_is_collected_only_when_done():
     worker.close()
 
 
+def test_a_successor_waits_for_the_job_that_a_closed_worker_left_running():
+    started, gate, order = threading.Event(), threading.Event(), []
+    old, new = Worker("test", background=True), Worker("test", background=True)
+    old.submit(lambda: (started.set(), gate.wait(10), order.append("running")))
+    old.submit(order.append, "cancelled")
+    assert started.wait(10)
+    old.close()
+    new.submit(order.append, "new")
+    gate.set()
+    list(new.collect(wait=True))
+    assert order == ["running", "new"]
+
+
 @pytest.mark.parametrize("background", [False, True])
 def test_a_failed_job_is_not_silent(background):
     worker = Worker("test", background=background)

@@ -62,6 +62,15 @@ def test_tf_has_each_stamp_once_and_odometry_only_goes_forward():
     assert stamp_ns(node["/tf"].sent[-1].transforms[0].header) == 3
 
 
+def test_depth_is_not_sent_against_the_tf_of_a_segment_that_was_merged_away():
+    node = Outlets()
+    publishers = Publishers(node, Settings())
+    publishers.publish(update(poses=[3], segment=7))
+    publishers.publish(update(poses=[4], depths=[3, 4], segment=0))
+    for topic in ("~/points", "~/depth/image"):
+        assert [stamp_ns(each.header) for each in node[topic].sent] == [4]
+
+
 def test_only_the_latched_map_is_built_for_nobody():
     node = Outlets(listeners=0)
     publishers = Publishers(node, Settings())

@@ -44,6 +44,13 @@ def silt(stamp_ns, camera=CAMERA):
     return Frame(stamp_ns, image.astype(np.uint8))
 
 
+def with_text(frame):
+    rgb = frame.rgb.copy()
+    for place in [(10, 22), (10, 38), (150, 210), (150, 226)]:
+        cv2.putText(rgb, f"DEPTH 31.2m HDG {sum(place)}", place, 0, 0.42, (255, 255, 255), 1)
+    return Frame(frame.stamp_ns, rgb)
+
+
 def reconstruct(frames, predictor, calibration, **settings):
     """The result, and each frame's update followed by the last one."""
     reconstructor = Reconstructor(predictor, Settings(**settings), calibration)

@@ -1,6 +1,9 @@
 """What every command shares: messages, progress bars and exit statuses."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 from rich.console import Console
@@ -26,6 +29,29 @@ def progress_bars() -> Progress:
         TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
     )
+
+
+@contextmanager
+def stop_requests() -> Iterator[list[signal.Signals]]:
+    """Notes a first Ctrl-C or SIGTERM in the list, for the work to end at a safe point.
+
+    A second one acts as usual.
+    """
+    received: list[signal.Signals] = []
+
+    def note(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        restore()
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    usual = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        restore()
 
 
 def new_app(help: str) -> typer.Typer:

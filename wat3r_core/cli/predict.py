@@ -51,12 +51,12 @@ def predict(
     with console.status("Predicting"):
         prediction = predictor.predict([predictor.encode(f) for f in frames], range(len(frames)))
 
-    arrays = {name: getattr(prediction, name).astype(np.float32) for name in ARRAYS}
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    if not prediction.is_finite:
         raise InputError(
             f"The model '{model}' gave values that are not finite in {predictor.precision}. "
             "If `--precision fp32` gives the same, its weights are damaged."
         )
+    arrays = {name: getattr(prediction, name).astype(np.float32) for name in ARRAYS}
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("wb") as file:
         np.savez(file, **arrays)

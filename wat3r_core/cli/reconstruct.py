@@ -3,13 +3,18 @@
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wat3r_core.cli.console import console, progress_bars
-from wat3r_core.errors import NothingReconstructedError
+from wat3r_core.cli.console import console, progress_bars, stop_requests
+from wat3r_core.errors import NothingReconstructedError, StoppedError, Wat3rError
 from wat3r_core.settings import Settings, parse_assignments, read_settings_file
+from wat3r_core.workers import read_ahead
+
+if TYPE_CHECKING:
+    from wat3r_core.readers.recording import Recording
+    from wat3r_core.reconstructor import Reconstructor
 
 
 def reconstruct(
@@ -63,19 +68,18 @@ def reconstruct_recording(
         with console.status(f"Loading the model {settings.model}"):
             from wat3r_core.models.predictor import load_predictor
             from wat3r_core.reconstructor import Reconstructor
-            from wat3r_core.workers import read_ahead
 
             predictor = load_predictor(settings)
         reconstructor = Reconstructor(predictor, settings, given or recording.calibration)
-        with progress_bars() as bars, closing(read_ahead(recording.frames())) as frames:
-            task = bars.add_task("Reconstructing", total=recording.frame_count)
-            for frame in frames:
-                reconstructor.add_frame(frame)
-                bars.advance(task)
-            reconstructor.finish()
+        failure = _feed(recording, reconstructor)
 
-    result = reconstructor.result(input_warnings=recording.warnings)
+    ended = [f"The run ended early. {failure}"] if failure else []
+    result = reconstructor.result(input_warnings=[*ended, *recording.warnings])
     summary = write_run(folder, result, source=recording.name, seconds=time.monotonic() - started)
+    if failure:
+        if result.segments:
+            console.print(f"The {summary.frames_posed} frames posed so far are saved in {folder}.")
+        raise failure
     if not result.segments:
         reasons = " ".join(result.warnings)
         raise NothingReconstructedError(f"Nothing could be reconstructed from {source}. {reasons}")
@@ -87,3 +91,23 @@ def reconstruct_recording(
         f"with {result.model} on {result.device}. Units are arbitrary."
     )
     print(f"Report: {(folder / REPORT).resolve()}")
+
+
+def _feed(recording: "Recording", reconstructor: "Reconstructor") -> Wat3rError | None:
+    """Returns what ended the run early, if anything did, so that its work can still be saved."""
+    try:
+        with (
+            stop_requests() as signals,
+            progress_bars() as bars,
+            closing(read_ahead(recording.frames())) as frames,
+        ):
+            task = bars.add_task("Reconstructing", total=recording.frame_count)
+            for frame in frames:
+                reconstructor.add_frame(frame)
+                bars.advance(task)
+                if signals:
+                    raise StoppedError(signals[0])
+            reconstructor.finish()
+    except Wat3rError as failure:
+        return failure
+    return None

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -84,15 +83,17 @@ class Trajectory:
         )
 
         untracked_ns = np.array(self._untracked_ns, np.int64)
-        bounds = np.searchsorted(untracked_ns, stamps_ns)
-        filled_ns, filled = [], []
-        for i, (start, end) in enumerate(pairwise(bounds.tolist())):
-            if start < end and (gap_ns := stamps_ns[i + 1] - stamps_ns[i]) <= self._max_gap_ns:
-                for stamp_ns in untracked_ns[start:end]:
-                    share = (stamp_ns - stamps_ns[i]) / gap_ns
-                    filled_ns.append(stamp_ns)
-                    filled.append(interpolate(map_from_camera[i], map_from_camera[i + 1], share))
-        stamps_ns = np.r_[stamps_ns, np.array(filled_ns, np.int64)]
-        map_from_camera = np.concatenate([map_from_camera, np.reshape(filled, (-1, 4, 4))])
-        order = np.argsort(stamps_ns)
-        return Path(stamps_ns[order], map_from_camera[order], len(filled))
+        filled_ns = untracked_ns[(untracked_ns > stamps_ns[0]) & (untracked_ns < stamps_ns[-1])]
+        before = np.searchsorted(stamps_ns, filled_ns) - 1
+        gaps_ns = np.diff(stamps_ns)[before]
+        short = gaps_ns <= self._max_gap_ns
+        if not short.any():
+            return Path(stamps_ns, map_from_camera, 0)
+        filled_ns, before = filled_ns[short], before[short]
+        share = (filled_ns - stamps_ns[before]) / gaps_ns[short]
+        filled = interpolate(map_from_camera[before], map_from_camera[before + 1], share)
+        return Path(
+            np.insert(stamps_ns, before + 1, filled_ns),
+            np.insert(map_from_camera, before + 1, filled, axis=0),
+            len(filled),
+        )

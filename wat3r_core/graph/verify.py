@@ -15,6 +15,8 @@ MIN_OVERLAP = 0.3
 MAX_DEPTH_ERROR = 0.25
 MAX_SHIFT_RAD = np.radians(9)
 MIN_CORRELATION = 0.4
+FIXED_CHANGE = 0.2  # of the energy of the shapes around a pixel
+HOVER_COVER = 0.7
 
 
 def poses_agree(fit: Fit) -> bool:
@@ -24,7 +26,7 @@ def poses_agree(fit: Fit) -> bool:
 
 def views_agree(a: NetworkDepth, b: NetworkDepth, b_from_a: np.ndarray, focal_px: float) -> bool:
     """Whether two views overlap, their depths meet, and their coarse shapes fall on each other."""
-    shapes_a, shapes_b = coarse_structure(a.rgb), coarse_structure(b.rgb)
+    shapes_a, shapes_b = _without_overlay(coarse_structure(a.rgb), coarse_structure(b.rgb))
     height, width = shapes_a.shape
     camera = Camera(width, height, focal_px * width / a.rgb.shape[1])
     depth_a, depth_b = a.depth_in(width, height), b.depth_in(width, height)
@@ -43,3 +45,10 @@ def views_agree(a: NetworkDepth, b: NetworkDepth, b_from_a: np.ndarray, focal_px
     warped = from_b(shapes_b) * seen
     match = cv2.matchTemplate(np.pad(shapes_a, reach), warped, cv2.TM_CCORR).max()
     return bool(match > MIN_CORRELATION * np.linalg.norm(warped) * np.linalg.norm(shapes_a[seen]))
+
+
+def _without_overlay(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Blank what is the same in both, such as burnt-in text, unless nearly all is: a hover."""
+    change, energy = (cv2.GaussianBlur(each, (0, 0), 2) for each in ((a - b) ** 2, a**2 + b**2))
+    fixed = change < FIXED_CHANGE * energy
+    return (a, b) if fixed.mean() > HOVER_COVER else (a * ~fixed, b * ~fixed)

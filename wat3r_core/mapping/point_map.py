@@ -84,7 +84,7 @@ class PointMap:
 
         # Shuffled, so that any first part of a patch is an even sample of it.
         fresh = points[static & ~_without_pinholes(covered, self.density)]
-        self._patches[index] = _share(fresh[self._random.permutation(len(fresh))], self.density)
+        self._patches[index] = fresh[_share(self._random.permutation(len(fresh)), self.density)]
         while sum(map(len, self._patches.values())) > self._max_points:
             self.density *= 0.8
             self._patches = {i: _share(patch, 0.8).copy() for i, patch in self._patches.items()}

@@ -26,7 +26,9 @@ def claim_folder(path: Path | str) -> Path:
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        names = (TRAJECTORY, MAP, SUMMARY, REPORT, SEGMENTS_FOLDER)
+        names = [TRAJECTORY, MAP, SUMMARY, REPORT, SEGMENTS_FOLDER]
+        if _records_a_failure(folder / SUMMARY):
+            names.remove(SUMMARY)
         if earlier := [name for name in names if (folder / name).exists()]:
             raise InputError(
                 f"{folder} holds an earlier run ({', '.join(earlier)}), which is never "
@@ -66,6 +68,14 @@ def write_run(
     except OSError as error:
         raise Wat3rError(f"Cannot write the run to {folder}: {error.strerror}.") from error
     return summary
+
+
+def _records_a_failure(summary: Path) -> bool:
+    """Whether it is the summary of a run that gave nothing, which a new try may replace."""
+    try:
+        return bool(json.loads(summary.read_bytes())["per_segment"] == [])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wat3r_core.camera import Camera
 from wat3r_core.geometry import invert, rotate
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
@@ -13,9 +14,13 @@ from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
 
 MIN_INLIERS = 20
 MIN_INLIER_SHARE = 0.5
-MIN_SPREAD = 0.05  # of the inliers across their narrowest direction, as a share of the image's side
+MIN_SPREAD = 0.06  # of the inliers in their narrowest direction, in shorter sides of the image
 GOOD_INLIER_SHARE = 0.8
 GOOD_SURVIVAL = 0.6  # of the tracks that should still be in view
+STILL_PX = 0.5
+TRAVELLED_PX = 2.0
+HOVER_COVER = 0.25  # of the GRID × GRID cells of the image
+GRID = 14
 
 
 @dataclass(frozen=True)
@@ -87,8 +92,9 @@ def _match_in_band(
     """
     last, best = lead.sighting, None
     source, target = lead.keyframe_image.details(band), image.details(band)
+    landmarks = sparse_map.landmarks[last.tracks.ids]
     # Corners that were just detected may be noise or marine snow. Their loss means little.
-    proven = sparse_map.landmarks["anchor"][last.tracks.ids] != last.keyframe.index
+    proven = landmarks["anchor"] != last.keyframe.index
     if last.stamp_ns != last.keyframe.stamp_ns or not proven.any():
         proven[:] = True
 
@@ -96,6 +102,7 @@ def _match_in_band(
         guess = flow.warp_pixels(motion, last.tracks.pixels)
         warp = motion @ lead.image_from_keyframe
         pixels, found = flow.follow(source, lead.keyframe_pixels, target, warp, guess)
+        found = found[_off_overlay(sparse_map.camera, landmarks["pixel"][found], pixels[found])]
         if len(found) < MIN_INLIERS:
             continue
         tracks = Tracks(last.tracks.ids, pixels)[found]
@@ -104,7 +111,7 @@ def _match_in_band(
         match = Match(found, tracks, locate(sparse_map.camera, rays, tracks.pixels, start), band)
         if not match.is_clear:
             match = reconsidered(sparse_map, last.keyframe, match)
-        if _is_sound(sparse_map, match) and (not best or len(match.kept) > len(best.kept)):
+        if _is_sound(sparse_map.camera, match) and (not best or len(match.kept) > len(best.kept)):
             best = match
             in_view = proven & sparse_map.camera.contains(guess, flow.PATCH_PX / 2)
             needed = max(GOOD_SURVIVAL * in_view.sum(), GOOD_INLIER_SHARE * proven[found].sum())
@@ -139,9 +146,23 @@ def _motions(lead: Lead, image: TrackingImage, band: Band, thorough: bool) -> It
         yield matched
 
 
-def _is_sound(sparse_map: SparseMap, match: Match) -> bool:
-    """Enough inliers, and not all in a corner or a row, as burnt-in text would be."""
+def _off_overlay(camera: Camera, first_pixels: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Which tracks (N,) are not on something fixed in the image, such as burnt-in text.
+
+    In silt those would pass for a hover. But a true hover keeps tracks near where they were first
+    seen over much of the image, and otherwise plenty of them have travelled.
+    """
+    moved_px = np.linalg.norm(pixels - first_pixels, axis=1)
+    stayed = moved_px < TRAVELLED_PX
+    cells = (pixels[stayed] * GRID / (camera.width, camera.height)).astype(int) @ (1, GRID)
+    if len(np.unique(cells)) > HOVER_COVER * GRID**2:
+        return np.ones_like(stayed)
+    return (moved_px > STILL_PX) & (np.sum(~stayed) >= MIN_INLIERS)
+
+
+def _is_sound(camera: Camera, match: Match) -> bool:
+    """Enough inliers, and not all in a corner or a row, where many poses fit them."""
     if len(match.kept) < max(MIN_INLIERS, MIN_INLIER_SHARE * len(match.tracks)):
         return False
     narrowest = np.linalg.eigvalsh(np.cov(match.inliers.pixels.T))[0]
-    return bool(narrowest > (MIN_SPREAD * sparse_map.camera.longest_side) ** 2)
+    return bool(narrowest > (MIN_SPREAD * min(camera.width, camera.height)) ** 2)

@@ -45,24 +45,23 @@ class Tracker:
         self._interval_ns = round(settings.keyframe_interval * NS_PER_S)
         self._lead: Lead | None = None
         self._fresh_start: Lead | None = None
-        self._lost = False
+        self._previous_ns: int | None = None
         self._searched_ns: int | None = None
         self._first_survivors = 0
 
     def track(self, frame: Frame) -> Tracked:
         image = TrackingImage(frame.rgb)
         due = self._searched_ns is None or frame.stamp_ns - self._searched_ns >= self._interval_ns
-        # Descriptors are slow: while lost, they get one try for each keyframe interval.
-        thorough = due or not self._lost
-        for lead in (self._lead, self._fresh_start):
-            match = find_match(self._map, lead, image, thorough=thorough) if lead else None
+        previous_ns, self._previous_ns = self._previous_ns, frame.stamp_ns
+        for lead in filter(None, (self._lead, self._fresh_start)):
+            # Descriptors are slow: they get the frame after a lead, then one a keyframe interval.
+            follows = lead.sighting.stamp_ns == previous_ns
+            match = find_match(self._map, lead, image, thorough=due or follows)
             # The camera may have gone anywhere while lost, and seabeds look alike.
-            stale = self._lost and lead is self._lead
-            if lead and match and (match.is_clear or not stale):
-                self._fresh_start, self._lost, self._searched_ns = None, False, frame.stamp_ns
+            if match and (match.is_clear or follows):
+                self._fresh_start, self._searched_ns = None, frame.stamp_ns
                 return self._advance(lead, match, frame.stamp_ns, image)
 
-        self._lost = True
         blank = not holds_structure(frame.rgb)
         if not due:
             return Tracked(blank=blank)

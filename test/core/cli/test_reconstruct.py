@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -10,11 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.dives import CAMERA, bend, render, silt
+from support.double import StrongNetwork
 from support.scoring import ate, paired, read_tum
 from support.shared import shared_path
 
 from wat3r_core.camera import Camera
 from wat3r_core.cli.app import main
+from wat3r_core.errors import Wat3rError
 from wat3r_core.render import dive as dives
 from wat3r_core.render.bag import write_bag
 from wat3r_core.render.paths import Vehicle, straight
@@ -111,7 +114,37 @@ def test_sound_input_with_nothing_in_it_ends_with_status_1(wat3r, tmp_path):
     status, _, errors = wat3r("reconstruct", "murk", "--out", "run", "--model", "compact")
     assert status == 1
     assert "show nothing to track" in errors
+    assert "calibration" not in errors
     assert not (tmp_path / "run/trajectory.tum").exists()
+    assert wat3r("reconstruct", "murk", "--out", "run", "--model", "compact")[0] == 1
+
+
+def lose_the_gpu():
+    raise Wat3rError("The GPU is gone.")
+
+
+@pytest.mark.parametrize(
+    ("mishap", "expected"),
+    [(lambda: signal.raise_signal(signal.SIGINT), 130), (lose_the_gpu, 1)],
+    ids=["Ctrl-C", "failure"],
+)
+def test_a_run_that_ends_early_keeps_its_work(wat3r, tmp_path, monkeypatch, mishap, expected):
+    class Unlucky(StrongNetwork):
+        def encode(self, frame):
+            if len(self.windows) == 3:
+                self.windows.clear()
+                mishap()
+            return super().encode(frame)
+
+    dive, views = bend()
+    monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: Unlucky(dive))
+    write_bag(tmp_path / "bag", [view.frame for view in views], CAMERA)
+    status, _, errors = wat3r("reconstruct", "bag", "--out", "run")
+    summary = summary_of(tmp_path / "run")
+    assert (status, errors.count("error:")) == (expected, 1)
+    assert 10 < summary["frames_posed"] < len(views)
+    assert "ended early" in summary["warnings"][0]
+    assert error_against(tmp_path / "run", dive, dive.rate_hz) < 0.005
 
 
 @pytest.mark.parametrize(
