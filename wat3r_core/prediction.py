@@ -43,8 +43,8 @@ class Predictor(Protocol):
     def is_strong(self) -> bool:
         """Whether its poses may be believed before the run has measured them against tracks."""
 
-    def encode(self, frame: Frame) -> Any:
-        """The work that needs one frame only. The caller keeps the result while it needs it."""
+    def encode(self, frames: Sequence[Frame]) -> list[Any]:
+        """The work that sees each frame alone. The caller keeps a result while it needs it."""
 
     def predict(self, encoded: Sequence[Any], depth_for: Sequence[int]) -> Prediction:
         """Cameras for all frames, and depth for those at the indices `depth_for`."""

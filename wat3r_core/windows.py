@@ -90,7 +90,8 @@ class WindowNetwork:
 
     def predict(self, new: Sequence[tuple[Keyframe, Frame]]) -> Window:
         shared = len(self._kept)
-        members = self._kept + [(key, frame, self._predictor.encode(frame)) for key, frame in new]
+        codes = self._predictor.encode([frame for _, frame in new])
+        members = self._kept + [(*member, code) for member, code in zip(new, codes, strict=True)]
         keyframes, frames, encoded = zip(*members, strict=True)
         depth_for = range(max(shared - 1, 0), len(members))
         prediction = self._predictor.predict(encoded, depth_for)

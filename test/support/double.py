@@ -31,7 +31,10 @@ class StrongNetwork:
             round(side / 28) * 14 for side in (dive.camera.height, dive.camera.width)
         )
 
-    def encode(self, frame):
+    def encode(self, frames):
+        return [self._look_up(frame) for frame in frames]
+
+    def _look_up(self, frame):
         index = round(frame.stamp_ns / 1e9 * self.dive.rate_hz)
         self.encoded.append(index)
         depth = np.minimum(self.dive.depth(index), OPEN_WATER_M)

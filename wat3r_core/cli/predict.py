@@ -49,7 +49,7 @@ def predict(
     if device == "auto" and predictor.device == "cpu":
         console.print("There is no GPU: running on the CPU.")
     with console.status("Predicting"):
-        prediction = predictor.predict([predictor.encode(f) for f in frames], range(len(frames)))
+        prediction = predictor.predict(predictor.encode(frames), range(len(frames)))
 
     if not prediction.is_finite:
         raise InputError(

@@ -61,10 +61,10 @@ class Window:
         )
         images = np.random.default_rng(0).integers(0, 256, (FRAMES, *image_size, 3), np.uint8)
         self._frames = [Frame(index, rgb) for index, rgb in enumerate(images)]
-        self._shared = [self._predictor.encode(frame) for frame in self._frames[:-NEW_FRAMES]]
+        self._shared = self._predictor.encode(self._frames[:-NEW_FRAMES])
 
     def tuned(self) -> Prediction:
-        new = [self._predictor.encode(frame) for frame in self._frames[-NEW_FRAMES:]]
+        new = self._predictor.encode(self._frames[-NEW_FRAMES:])
         return self._predictor.predict(self._shared + new, DEPTH_FOR)
 
     @explained_memory_errors()

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame
+from wat3r_core.models.blocks import in_chunks
 from wat3r_core.models.checkpoint import read_checkpoint
 from wat3r_core.models.decoding import decode
 from wat3r_core.models.devices import choose_device, explained_memory_errors
@@ -28,7 +29,9 @@ from wat3r_core.prediction import Prediction
 from wat3r_core.settings import Settings
 
 # A CPU is fastest on one frame, whose tensors are small enough for the allocator to reuse.
-FRAMES_AT_ONCE = {"cuda": 8, "cpu": 1}
+# A GPU would wait on the launch of so many small kernels.
+CPU_FRAMES_AT_ONCE = 1
+GPU_FRAMES_AT_ONCE = 8
 # A frame with less contrast than this is blank, and says nothing about a precision.
 MIN_TRIAL_CONTRAST = 0.02
 # The published networks have about a billion. Far smaller ones give weak poses.
@@ -64,21 +67,24 @@ class NetworkPredictor:
         self.precision = precision if isinstance(precision, str) else FULL
         self._trial = None if isinstance(precision, str) else precision
         self._device = device
+        self._at_once = CPU_FRAMES_AT_ONCE if device.type == "cpu" else GPU_FRAMES_AT_ONCE
         shrink_weights(network, self.precision)
         with explained_memory_errors():
             self._network = network.to(device).eval()
         self._position_code = lru_cache(maxsize=4)(network.encoder.position_code)
 
     @explained_memory_errors()
-    def encode(self, frame: Frame) -> EncodedFrame:
-        image = network_image(frame.rgb, self.longest_px, self._device)
-        worth_trying = self._trial and image.std(dim=(1, 2)).max() >= MIN_TRIAL_CONTRAST
-        return EncodedFrame(self._features(image, self.precision), image if worth_trying else None)
+    def encode(self, frames: Sequence[Frame]) -> list[EncodedFrame]:
+        images = [network_image(frame.rgb, self.longest_px, self._device) for frame in frames]
+        _require_one_shape(images)
+        return [
+            EncodedFrame(features, image if self._trial and not _is_blank(image) else None)
+            for image, features in zip(images, self._features(images, self.precision), strict=True)
+        ]
 
     @explained_memory_errors()
     def predict(self, encoded: Sequence[EncodedFrame], depth_for: Sequence[int]) -> Prediction:
-        if len({frame.features.shape for frame in encoded}) > 1:
-            raise InputError("The frames of one window must all have the same aspect ratio.")
+        _require_one_shape([frame.features for frame in encoded])
         if self._trial:
             self._try_precision(self._trial, encoded)
         return self._predict([frame.features for frame in encoded], depth_for, self.precision)
@@ -89,17 +95,18 @@ class NetworkPredictor:
             return
 
         def predict_at(precision: str) -> Prediction:
-            pair = [self._features(image, precision) for image in (images[0], images[-1])]
+            pair = self._features([images[0], images[-1]], precision)
             return self._predict(pair, (0, 1), precision)
 
         self.precision, self._trial = trial.run(predict_at), None
         shrink_weights(self._network, self.precision)
 
-    def _features(self, image: Tensor, precision: str) -> Tensor:
+    def _features(self, images: list[Tensor], precision: str) -> list[Tensor]:
         with inference(FULL, self._device):
-            position_code = self._position_code(image.shape[1:])
+            position_code = self._position_code(images[0].shape[1:])
         with inference(precision, self._device):
-            return self._network.encoder(image[None], position_code)[0]
+            encoder = partial(self._network.encoder, position_code=position_code)
+            return list(in_chunks(encoder, torch.stack(images), self._at_once))
 
     def _predict(
         self, features: list[Tensor], depth_for: Sequence[int], precision: str
@@ -109,10 +116,19 @@ class NetworkPredictor:
             output = self._network.from_features(
                 torch.stack(features)[None],
                 depth_for,
-                frames_at_once=FRAMES_AT_ONCE[self._device.type],
+                frames_at_once=self._at_once,
             )
         size = (rows * PATCH_PX, columns * PATCH_PX)
         return decode(output.pose_encodings[-1, 0], output.raw_depth[0], size)
+
+
+def _require_one_shape(tensors: list[Tensor]) -> None:
+    if len({tensor.shape for tensor in tensors}) > 1:
+        raise InputError("The frames of one window must all have the same aspect ratio.")
+
+
+def _is_blank(image: Tensor) -> bool:
+    return bool(image.std(dim=(1, 2)).max() < MIN_TRIAL_CONTRAST)
 
 
 def load_predictor(settings: Settings, *, allow_cpu: bool = False) -> NetworkPredictor:

@@ -130,11 +130,11 @@ def lose_the_gpu():
 )
 def test_a_run_that_ends_early_keeps_its_work(wat3r, tmp_path, monkeypatch, mishap, expected):
     class Unlucky(StrongNetwork):
-        def encode(self, frame):
+        def encode(self, frames):
             if len(self.windows) == 3:
                 self.windows.clear()
                 mishap()
-            return super().encode(frame)
+            return super().encode(frames)
 
     dive, views = bend()
     monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: Unlucky(dive))

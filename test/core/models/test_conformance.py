@@ -79,7 +79,7 @@ def test_a_window_that_has_slid_equals_the_authors(checkpoint):
     expected = theirs(LANDSCAPE)
     settings = Settings(model=str(checkpoint.parent), precision="fp32", network_size=98)
     predictor = load_predictor(settings, allow_cpu=True)
-    first, second, third = (predictor.encode(Frame(0, rgb)) for rgb in expected["images"])
+    first, second, third = predictor.encode([Frame(0, rgb) for rgb in expected["images"]])
     predictor.predict([second, first], [0])
 
     found = predictor.predict([first, second, third], [2, 0])
@@ -112,7 +112,7 @@ def test_reduced_precision_is_near_float32_on_a_gpu(checkpoint, precision):
 
     def predict_at(precision):
         predictor = NetworkPredictor(load_network(str(checkpoint)), "seeded", DEVICE, precision)
-        return predictor.predict([predictor.encode(frame) for frame in frames], [0, 1])
+        return predictor.predict(predictor.encode(frames), [0, 1])
 
     deviation = Deviation.between(predict_at(precision), predict_at("fp32"))
     print(precision, deviation)

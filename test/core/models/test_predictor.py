@@ -22,7 +22,7 @@ def settings(tmp_path, monkeypatch):
 
 
 def encode(predictor, images):
-    return [predictor.encode(Frame(0, rgb)) for rgb in images]
+    return predictor.encode([Frame(0, rgb) for rgb in images])
 
 
 @pytest.mark.parametrize("window", [1, 2, 8, 32])
@@ -53,9 +53,21 @@ def test_a_frame_is_encoded_on_the_predictors_device():
 
 def test_frames_of_two_shapes_are_refused():
     predictor = NetworkPredictor(tiny_network(), "tiny", CPU)
-    encoded = encode(predictor, [*random_images(1, 42, 70), *random_images(1, 70, 42)])
+    wide, tall = random_images(1, 42, 70), random_images(1, 70, 42)
+    with pytest.raises(InputError, match="same aspect ratio"):
+        encode(predictor, [*wide, *tall])
+    encoded = encode(predictor, wide) + encode(predictor, tall)
     with pytest.raises(InputError, match="same aspect ratio"):
         predictor.predict(encoded, [0])
+
+
+def test_frames_encoded_together_equal_frames_encoded_alone(monkeypatch):
+    images = random_images(3, 42, 70)
+    alone = encode(NetworkPredictor(tiny_network(), "tiny", CPU), images)
+    monkeypatch.setattr("wat3r_core.models.predictor.CPU_FRAMES_AT_ONCE", 8)
+    together = encode(NetworkPredictor(tiny_network(), "tiny", CPU), images)
+    for one, other in zip(alone, together, strict=True):
+        assert relative_error(one.features, other.features) < PASS_MARK
 
 
 @pytest.mark.parametrize(("network_size", "expected"), [(0, (42, 70)), (140, (84, 140))])
