@@ -1,4 +1,4 @@
-"""An aid to learning poses: every patch must say where it lies in the first frame.
+"""An auxiliary loss on motion: every patch must say where it lies in the first frame.
 
 A pose gives seven numbers a frame to learn matching from; this gives two for each patch. The probe
 that reads them is thrown away after training.

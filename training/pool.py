@@ -35,17 +35,20 @@ class ClipPool:
         self._slots = -(-recipe.pool_batches * shape.clips // self._per_render)
         self._store: list[torch.Tensor] = []
         self._renders = 0
-        self._owed = float(shape.clips)  # clips to render before the next batch
+        self._owed = float(self._slots * self._per_render)  # clips to render before the next batch
+
+    def fill(self) -> None:
+        """Render what the next batch is due: at first, the whole pool."""
+        while self._owed > 0:
+            self._add()
 
     def draw(self) -> Clips:
         """A batch of clips, each cut to the same number of frames and shuffled."""
-        while self._owed > 0:
-            self._add()
+        self.fill()
         shape, dice = self._shape, self._renderer.dice
         self._owed += shape.clips / self._reuse
-        held = min(self._renders, self._slots) * self._per_render
         count = int(dice.host.choice(shape.frames_used))
-        clips = dice.uniform(0, 1, held).topk(shape.clips).indices[:, None]
+        clips = dice.uniform(0, 1, len(self._store[0])).topk(shape.clips).indices[:, None]
         frames = dice.uniform(0, 1, shape.clips, shape.frames).topk(count).indices
         return Clips(*(part[clips, frames] for part in self._store))
 

@@ -41,7 +41,6 @@ def starting_network(recipe: Recipe, model: str | None, encoder_file: Path | Non
 
 def pretrain(network: Network, recipe: Recipe, device: torch.device, out: Path) -> None:
     """Train `network`, refreshing the weights and the log in the folder `out` at each report."""
-    started = time.monotonic()
     encode = ClipEncoder(network.encoder, device)
     learner = Learner(network, recipe, device)
     renderer = ClipRenderer(recipe.seed, device, recipe.renders_per_seabed)
@@ -50,6 +49,9 @@ def pretrain(network: Network, recipe: Recipe, device: torch.device, out: Path) 
 
     with sdpa_kernel(_ATTENTION), progress_bars() as bars:
         held_out = validation_clips(recipe, encode, device)
+        for pool in bars.track(pools, description="Rendering"):
+            pool.fill()
+        started = time.monotonic()
         bar = bars.add_task("Training", total=recipe.steps)
         progress, reports, losses = 0.0, 0, []
         while progress < 1:

@@ -1,8 +1,8 @@
 """Everything that decides what a training run does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from wat3r_core.models.sizes import SIZES, ModelSize
+from wat3r_core.models.sizes import SIZES, AggregatorSize, CameraHeadSize, DenseHeadSize, ModelSize
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ _FORMATS = (
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults train `compact` on one large GPU."""
+    """The defaults are the first stage of `compact`, for one large GPU."""
 
     size: ModelSize = SIZES["compact"]
     seed: int = 1
-    steps: int = 16_000
+    steps: int = 4700
     minutes: float = float("inf")  # the schedule is squeezed to end within this time
 
     learning_rate: float = 1e-3
@@ -73,3 +73,59 @@ class Recipe:
     )
     validation_seabeds: int = 24
     reports: int = 8
+
+
+# The second stage of `compact`: smaller batches, longer clips and more weight on motion.
+_REFINE = Recipe(
+    steps=5200,
+    warm_up_steps=100,
+    camera_weight=30.0,
+    flow_weight=30.0,
+    feature_dropout=0.03,
+    formats=(
+        ClipFormat(224, 392, frames=3, clips=24),
+        ClipFormat(294, 392, frames=3, clips=18),
+        ClipFormat(224, 392, frames=3, clips=24),
+        ClipFormat(392, 266, frames=3, clips=18),
+        ClipFormat(322, 518, frames=3, clips=10),
+        ClipFormat(392, 518, frames=2, clips=16),
+        ClipFormat(224, 392, frames=8, clips=10),
+        ClipFormat(294, 392, frames=6, clips=10),
+    ),
+    reuse=8.0,
+)
+# A CPU spends more on a new frame than on learning from it, so it renders once and keeps it all.
+_CPU = Recipe(
+    size=replace(
+        SIZES["compact"],
+        aggregator=AggregatorSize(width=96, heads=2, rounds=4, taps=(0, 1, 2, 3), mlp_ratio=2),
+        camera_head=CameraHeadSize(width=64, heads=2, blocks=1, mlp_ratio=2),
+        dense_head=DenseHeadSize(levels=(16, 32, 48, 64), width=24, last_width=8),
+    ),
+    steps=2400,
+    learning_rate=1.5e-3,
+    warm_up_steps=50,
+    average_decay=0.995,
+    camera_weight=5.0,
+    flow_weight=1.0,
+    formats=(
+        ClipFormat(168, 252, frames=1, clips=8),
+        ClipFormat(196, 252, frames=1, clips=8),
+        ClipFormat(252, 196, frames=1, clips=4),
+        ClipFormat(224, 392, frames=1, clips=4),
+        ClipFormat(294, 392, frames=1, clips=3),
+        ClipFormat(322, 518, frames=1, clips=2),
+        ClipFormat(154, 280, frames=3, clips=3),
+    ),
+    frames_per_render=8,
+    pool_batches=55,
+    reuse=float("inf"),
+    validation_formats=(
+        ClipFormat(294, 392, frames=1, clips=3),
+        ClipFormat(322, 518, frames=1, clips=1),
+        ClipFormat(224, 392, frames=4, clips=1),
+    ),
+    validation_seabeds=12,
+    reports=6,
+)
+RECIPES = {"gpu": Recipe(), "refine": _REFINE, "cpu": _CPU}

@@ -33,4 +33,4 @@ def test_batches_are_shuffled_parts_of_distinct_recent_clips():
         first_frames.update(frame[:, 0].tolist())
         lengths.add(frame.shape[1])
     assert (first_frames, lengths) == ({0, 1, 2, 3}, {2, 3, 4})
-    assert abs(renderer.count - 60 * 3 / TINY_RECIPE.reuse) <= 4
+    assert renderer.count == 6 + 60 * 3 / TINY_RECIPE.reuse

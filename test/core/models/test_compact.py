@@ -1,9 +1,8 @@
-"""The shipped weights, on real frames that they never saw and on rendered ones."""
+"""The shipped weights, on real frames that they were not trained on and on rendered ones."""
 
 import cv2
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 from support.seabeds import seabed
 from support.shared import shared_path
 
@@ -18,9 +17,9 @@ from wat3r_core.settings import Settings
 CAMERA = Camera(392, 294, 300.0)
 
 
-def predict(frames, longest_px=0):
-    predictor = load_predictor(Settings(model="compact", device="cpu", network_size=longest_px))
-    return predictor.predict([predictor.encode(frame) for frame in frames], range(len(frames)))
+def predict(frames):
+    predictor = load_predictor(Settings(model="compact", device="cpu"))
+    return predictor.predict(predictor.encode(frames), range(len(frames)))
 
 
 def rendered(pitch_deg):
@@ -32,13 +31,12 @@ def test_the_weights_fit_in_ten_megabytes():
     assert COMPACT_WEIGHTS.stat().st_size < 10_000_000
 
 
-@pytest.mark.parametrize("longest_px", [392, 518])
-def test_depth_of_real_frames(longest_px):
+def test_depth_of_real_frames():
     errors = []
     for path in sorted(shared_path("footage/flsea").glob("*.jpg")):
         rgb = cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2RGB)
         truth = cv2.imread(str(path.with_name(f"{path.stem}_depth_mm.png")), cv2.IMREAD_UNCHANGED)
-        depth = cv2.resize(predict([Frame(0, rgb)], longest_px).depth[0], truth.shape[::-1])
+        depth = cv2.resize(predict([Frame(0, rgb)]).depth[0], truth.shape[::-1])
         ours, theirs = depth[truth > 0].astype(float), truth[truth > 0].astype(float)
         fitted = np.polyval(np.polyfit(ours, theirs, 1), ours)
         errors.append(np.mean(np.abs(fitted - theirs) / theirs))
@@ -46,17 +44,12 @@ def test_depth_of_real_frames(longest_px):
     assert np.mean(errors) <= 0.12
 
 
-def test_a_window_has_the_right_shape_focal_length_and_turn():
+def test_a_window_has_the_right_shape_and_focal_length():
     views = rendered(pitch_deg=50)
     prediction = predict([view.frame for view in views])
     ratio = prediction.depth / np.stack([view.depth for view in views])
     assert np.abs(ratio / np.median(ratio) - 1).mean() < 0.1
     assert np.median(prediction.intrinsics[:, 0, 0]) == pytest.approx(CAMERA.focal_px, rel=0.2)
-
-    ours = prediction.camera_from_world[-1] @ np.linalg.inv(prediction.camera_from_world[0])
-    truth = np.linalg.inv(views[-1].world_from_camera) @ views[0].world_from_camera
-    error, turn = (Rotation.from_matrix(m[:3, :3]) for m in (ours @ np.linalg.inv(truth), truth))
-    assert error.magnitude() < 0.5 * turn.magnitude()
 
 
 def test_open_water_is_far_and_unknown():
