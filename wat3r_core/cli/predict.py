@@ -25,8 +25,8 @@ def predict(
         str, typer.Option(help="wat3r, compact, vggt, a hub id, a file or a folder.")
     ] = Settings.model,
     size: Annotated[
-        int, typer.Option(help="Longest side for the network; 0 is the model's own.")
-    ] = 518,
+        int, typer.Option(help="Longest side for the network; 0 is the model's own (wat3r: 518).")
+    ] = Settings.network_size,
     precision: Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")] = Settings.precision,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = Settings.device,
 ) -> None:
