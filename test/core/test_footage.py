@@ -26,9 +26,12 @@ def test_the_reef(calibrated, max_ate):
     reference = read_tum(reef / "colmap.tum")
     poses = paired(segment.stamps_ns / 1e9, segment.map_from_camera, *reference)
     ours, theirs = (each[:, :3, 3] for each in poses)
-    assert len(ours) == 71
+    # The clip skips a frame before its last, at 7.040 s. The reference has that one at 7.007 s.
+    assert len(ours) == 70
     assert ate(ours, theirs) <= max_ate
 
     depths = [depth for update in updates for depth in update.depths]
     errors = depth_errors(reef, depths, align(ours, theirs).scale)
-    assert np.median(np.nan_to_num(errors, nan=np.inf)) <= 0.06
+    depth_error = np.median(np.nan_to_num(errors, nan=np.inf))
+    print(f"ATE {ate(ours, theirs):.2%}, depth error {depth_error:.1%}")
+    assert depth_error <= 0.06

@@ -81,7 +81,9 @@ def test_the_network_alone_carries_a_dive(long_dive, no_tracks, seed):
     result, updates = reconstruct(frames_of(views), StrongNetwork(dive, seed), CALIBRATION)
     (segment,) = result.segments
     assert len(segment.stamps_ns) == len(views)
-    assert ate(*against_dive(segment, dive)) <= 0.03
+    error = ate(*against_dive(segment, dive))
+    print(f"ATE {error:.1%}")
+    assert error <= 0.03
     assert {update.state for update in updates[5:]} == {State.NETWORK_ONLY}
 
 

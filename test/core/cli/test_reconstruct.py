@@ -105,8 +105,10 @@ def test_twenty_uncalibrated_survey_stills(wat3r, tmp_path):
     assert wat3r("reconstruct", "stills", "--out", "run", "--model", "compact")[0] == 0
     summary = summary_of(tmp_path / "run")
     assert summary["frames_read"] == 20
+    error = error_against(tmp_path / "run", dive, 1)
+    print(f"{summary['frames_posed']} posed, ATE {error:.2%}")
     assert summary["frames_posed"] >= 18
-    assert error_against(tmp_path / "run", dive, 1) < 0.01
+    assert error < 0.01
 
 
 def test_sound_input_with_nothing_in_it_ends_with_status_1(wat3r, tmp_path):
