@@ -162,7 +162,7 @@ def test_a_calibration_file_wins_and_images_without_stamps_get_their_arrival_tim
 ):
     (tmp_path / "cameras.txt").write_text("1 PINHOLE 320 240 253 253 160 120\n")
     encode = network.encode
-    network.encode = lambda frame: encode(frames[0])
+    network.encode = lambda new: encode([frames[0]] * len(new))
     vehicle = start("-p", f"calibration:={tmp_path / 'cameras.txt'}")
     info = vehicle.node.create_publisher(ros.CameraInfo, "camera_info", 1)
     images = vehicle.advertise(ros.Image, "image")
