@@ -98,6 +98,7 @@ def _match_in_band(
     if last.stamp_ns != last.keyframe.stamp_ns or not proven.any():
         proven[:] = True
 
+    start = last.keyframe.to_map(last.keyframe_from_camera @ lead.previous_from_camera)
     for motion in _motions(lead, image, band, thorough):
         guess = flow.warp_pixels(motion, last.tracks.pixels)
         warp = motion @ lead.image_from_keyframe
@@ -106,7 +107,6 @@ def _match_in_band(
         if len(found) < MIN_INLIERS:
             continue
         tracks = Tracks(last.tracks.ids, pixels)[found]
-        start = last.keyframe.to_map(last.keyframe_from_camera @ lead.previous_from_camera)
         rays = sparse_map.rays(tracks.ids)
         match = Match(found, tracks, locate(sparse_map.camera, rays, tracks.pixels, start), band)
         if not match.is_clear:

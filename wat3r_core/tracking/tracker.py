@@ -83,8 +83,13 @@ class Tracker:
             or parallax_px(self._map, lead, match) > self._parallax_px
             or self._map.camera.contains(corners).mean() < KEYFRAME_SURVIVAL
         )
-        if needs_keyframe and len(self._map.triangulated(match.tracks)) < 2 * MIN_INLIERS:
-            # The pose rests on guessed depths, and is about to triangulate the real ones.
+        # A pose that rests on guessed depths is about to triangulate the real ones, so it gets a
+        # second look. An unclear match has had that already.
+        if (
+            needs_keyframe
+            and match.is_clear
+            and len(self._map.triangulated(match.tracks)) < 2 * MIN_INLIERS
+        ):
             other = reconsidered(self._map, keyframe, match)
             match = other if len(other.kept) >= MIN_INLIERS else match
 
