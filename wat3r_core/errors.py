@@ -25,3 +25,8 @@ class StoppedError(Wat3rError):
     def __init__(self, signal: Signals) -> None:
         super().__init__(f"Stopped by {signal.name}.")
         self.exit_status = 128 + signal
+
+
+def exit_status(error: Wat3rError | OSError) -> int:
+    """A file that cannot be read or written counts as bad input."""
+    return error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from wat3r_core.errors import InputError, Wat3rError
+from wat3r_core.errors import InputError, Wat3rError, exit_status
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
         _run(stop_asked=lambda: bool(signals))
     except (Wat3rError, OSError) as error:
         print(f"error: {_with_ros_syntax(str(error))}", file=sys.stderr)
-        status = error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status
+        status = exit_status(error)
 
     # A normal exit waits for a download or a window in progress, which `ros2 launch` does not.
     sys.stdout.flush()

@@ -14,6 +14,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
+from wat3r_core.geometry import evenly_spaced
 from wat3r_core.results import Cloud, DepthFrame, Pose, Segment, Update
 from wat3r_core.settings import Settings
 from wat3r_ros import conversions
@@ -117,7 +118,7 @@ class Publishers:
 
     def _publish_path(self, segment: Segment | None) -> None:
         if segment and (count := len(segment.stamps_ns)):
-            kept = np.linspace(0, count - 1, min(count, MAX_PATH_POSES)).round().astype(int)
+            kept = evenly_spaced(count, MAX_PATH_POSES)
             header = conversions.to_header(segment.stamps_ns[-1], self._settings.map_frame)
             self._path.publish(
                 conversions.to_path(header, segment.stamps_ns[kept], segment.map_from_camera[kept])

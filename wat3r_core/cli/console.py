@@ -15,7 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from wat3r_core.errors import InputError, Wat3rError
+from wat3r_core.errors import Wat3rError, exit_status
 
 # File and topic names are text: no markup, and no line breaks inside a path.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -66,4 +66,4 @@ def run(app: typer.Typer) -> None:
         app()
     except (Wat3rError, OSError) as error:
         console.print(f"error: {error}")
-        sys.exit(error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status)
+        sys.exit(exit_status(error))

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S
+from wat3r_core.geometry import evenly_spaced
 from wat3r_core.outputs.pictures import View, draw_depth, draw_map, look_at_seabed
 from wat3r_core.outputs.seabed import find_seabed_from_map
 from wat3r_core.outputs.summary import Summary
@@ -56,7 +57,7 @@ def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
     """The page for a reconstruction with at least one segment. Its map is the longest one's."""
     segment = reconstruction.segments[0]
     cloud = _drawable(segment.cloud)
-    track = segment.map_from_camera[_spread(len(segment.stamps_ns), _MAX_TRACK_POINTS), :3, 3]
+    track = segment.map_from_camera[evenly_spaced(len(segment.stamps_ns), _MAX_TRACK_POINTS), :3, 3]
     seabed_from_map = find_seabed_from_map(cloud.xyz, segment.map_from_camera)
     maps = []
     for title, *angles_deg in _VIEWPOINTS:
@@ -68,7 +69,9 @@ def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
     plot = _TrackPlot(plan, plan.project(track)[:2].T.round(1).tolist(), _scale_bar(plan))
     start_ns = min(int(part.stamps_ns[0]) for part in reconstruction.segments)
     samples = reconstruction.depth_samples
-    pairs = [_depth_pair(samples[i], start_ns) for i in _spread(len(samples), _MAX_DEPTH_SAMPLES)]
+    pairs = [
+        _depth_pair(samples[i], start_ns) for i in evenly_spaced(len(samples), _MAX_DEPTH_SAMPLES)
+    ]
 
     template = jinja2.Template(
         files("wat3r_core.outputs").joinpath("report.html").read_text("utf-8"),
@@ -78,11 +81,6 @@ def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
         lstrip_blocks=True,
     )
     return template.render(summary=summary, maps=maps, track=plot, pairs=pairs)
-
-
-def _spread(count: int, limit: int) -> np.ndarray:
-    """At most `limit` evenly spaced indices, the first and the last among them."""
-    return np.linspace(0, count - 1, min(count, limit)).round().astype(int)
 
 
 def _drawable(cloud: Cloud) -> Cloud:
