@@ -50,6 +50,7 @@ setup(
     ],
     install_requires=[
         "av>=12",
+        "gtsam>=4.3a1",
         "huggingface_hub>=0.25",
         "jinja2>=3.0",
         f"numpy>=1.26,<2; {JETSON}",

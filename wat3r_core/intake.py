@@ -1,6 +1,7 @@
 """The door of the pipeline: frames leave it rectified, of one size and in time order."""
 
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 
@@ -43,4 +44,4 @@ class Intake:
                 return None
             rgb = cv2.resize(rgb, (self._width, self._height), interpolation=cv2.INTER_AREA)
         self._last_ns = frame.stamp_ns
-        return Frame(frame.stamp_ns, self._rectify(rgb))
+        return replace(frame, rgb=self._rectify(rgb))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from wat3r_core.calibration import Calibration
-from wat3r_core.frames import Frame
+from wat3r_core.frames import Frame, Sample
 from wat3r_core.graph.trajectory import Path
 from wat3r_core.intake import Intake
 from wat3r_core.pipeline import Pipeline
 from wat3r_core.prediction import Predictor
-from wat3r_core.results import DepthFrame, Reconstruction, Segment, State, Update
+from wat3r_core.results import DepthFrame, Reconstruction, Segment, State, Status, Update
 from wat3r_core.settings import Settings
 
 DEPTH_SAMPLES = 6
@@ -51,6 +51,13 @@ class Reconstructor:
         if (density := self._pipeline.mapper.points.density) < 1:
             warnings.append(f"The map was thinned to {density:.0%} to stay within max_map_points.")
         return tuple(warnings)
+
+    @property
+    def status(self) -> Status:
+        return Status()
+
+    def add_sample(self, sample: Sample) -> None:
+        """Each source's samples come in time order, at about the time of the frames."""
 
     def add_frame(self, frame: Frame) -> Update:
         if not (self._intake and self._pipeline):

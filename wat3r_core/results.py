@@ -1,4 +1,4 @@
-"""What comes out of a reconstruction. Lengths are in the map's own, arbitrary unit."""
+"""What comes out of a reconstruction. Lengths are in metres only where `metric` says so."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -12,6 +12,7 @@ class State(str, Enum):
     INITIALISING = "initialising"
     TRACKING = "tracking"
     NETWORK_ONLY = "network-only"
+    COASTING = "coasting"
     LOST = "lost"
 
 
@@ -24,12 +25,53 @@ class Cloud:
 
 
 @dataclass(frozen=True)
+class Motion:
+    """The body's path with no correction applied, so that it never jumps.
+
+    The body is the vehicle's base if the pose is metric, and else the camera's optical frame.
+    `velocity` (6,) and both covariances (6, 6) are in the body's axes: x, y, z, then rotations.
+    `covariance` holds the drift of `odom_from_body` (4, 4) since its origin. `velocity_covariance`
+    is that of the mean velocity over the last second.
+    """
+
+    odom_from_body: np.ndarray
+    covariance: np.ndarray
+    velocity: np.ndarray
+    velocity_covariance: np.ndarray
+
+
+@dataclass(frozen=True)
 class Pose:
-    """The camera's optical frame at one image. Poses of different segments are unrelated."""
+    """The camera's optical frame at one image.
+
+    Two poses share an origin and a unit only if both `segment` and `metric` are the same. A metric
+    pose has its frame's `base_from_camera`. The poses of an `Update` have a `motion`.
+    """
 
     stamp_ns: int
     map_from_camera: np.ndarray
     segment: int
+    metric: bool = False
+    base_from_camera: np.ndarray | None = None
+    motion: Motion | None = None
+
+
+@dataclass(frozen=True)
+class SensorReport:
+    """`kind` is imu, pressure, dvl, range or odom. `fault` says why it is not used, or is empty."""
+
+    source: str
+    kind: str
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Status:
+    """`scale_source` names the kinds of sensor that give the current segment its metres."""
+
+    scale_source: str = "none"
+    loops: int = 0
+    sensors: tuple[SensorReport, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,16 +100,29 @@ class Update:
 
 @dataclass(frozen=True)
 class Segment:
-    """An unbroken part of a dive: `stamps_ns` (N,) int64, `map_from_camera` (N, 4, 4), its map."""
+    """An unbroken part of a dive: `stamps_ns` (N,) int64, `map_from_camera` (N, 4, 4), its map.
+
+    It is `level` if its z is up. `coasted` of its poses come from the sensors alone.
+    """
 
     stamps_ns: np.ndarray
     map_from_camera: np.ndarray
     cloud: Cloud
+    scale_source: str = "none"
+    level: bool = False
+    coasted: int = 0
+
+    @property
+    def metric(self) -> bool:
+        return self.scale_source != "none"
 
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """A whole run, after all corrections. `segments` has the longest first, and may be empty."""
+    """A whole run, after all corrections. `segments` has the longest first, and may be empty.
+
+    `loops` holds the two stamps of each revisit that was closed.
+    """
 
     segments: tuple[Segment, ...]
     frames_read: int
@@ -78,3 +133,5 @@ class Reconstruction:
     model: str
     device: str
     warnings: tuple[str, ...]
+    loops: tuple[tuple[int, int], ...] = ()
+    sensors: tuple[SensorReport, ...] = ()

@@ -25,6 +25,11 @@ def _setting(
     return field(default=default, metadata={"help": help, "unit": unit, "limits": limits})
 
 
+_MOUNT = "`x y z roll pitch yaw` of its frame in `base_frame`, in place of TF."
+_OFFSET = "Added to its stamps."
+_OFFSET_LIMITS = (-1e10, 1e10)
+
+
 @dataclass(frozen=True)
 class Settings:
     model: str = _setting("wat3r", "`wat3r`, `compact`, `vggt`, a hub id, a file or a folder.")
@@ -45,7 +50,36 @@ class Settings:
     max_map_points: int = _setting(
         20_000_000, "The map is thinned to stay below this.", "points", (10_000, 1_000_000_000)
     )
-    map_frame: str = _setting("wat3r_map", "Node: the map's TF frame.")
+    memory_limit: float = _setting(
+        2.0, "Memory for the run, beyond the model.", "GB", (0.5, 1024.0)
+    )
+    mask: str = _setting("", "An image that is black where the camera sees the vehicle or text.")
+    close_loops: bool = _setting(True, "Recognise places seen before, and correct the drift.")
+    refine: bool = _setting(False, "End a recording with a bundle adjustment of the whole run.")
+    water_density: float = _setting(1025.0, "Turns pressure into depth.", "kg/m³", (950.0, 1300.0))
+    base_frame: str = _setting("base_link", "The TF frame of the vehicle's body.")
+    camera_mount: str = _setting("", _MOUNT, "m, degrees")
+    camera_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    imu_topic: str = _setting("auto", "The topic of the IMU, `auto` or `off`.")
+    imu_mount: str = _setting("", _MOUNT, "m, degrees")
+    imu_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    pressure_topic: str = _setting("auto", "The topic of the pressure sensor, `auto` or `off`.")
+    pressure_mount: str = _setting("", _MOUNT, "m, degrees")
+    pressure_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    dvl_topic: str = _setting("auto", "The topic of the DVL, `auto` or `off`.")
+    dvl_mount: str = _setting("", _MOUNT, "m, degrees")
+    dvl_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    range_topic: str = _setting("auto", "The topic of the altimeter, `auto` or `off`.")
+    range_mount: str = _setting("", _MOUNT, "m, degrees")
+    range_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    odom_topic: str = _setting(
+        "auto", "The topic of the other estimator's odometry, `auto` or `off`."
+    )
+    odom_mount: str = _setting("", _MOUNT, "m, degrees")
+    odom_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    world_frame: str = _setting("map", "Node: the map's TF frame once it is in metres.")
+    odom_frame: str = _setting("odom", "Node: the TF frame of smooth odometry.")
+    map_frame: str = _setting("wat3r_map", "Node: the map's TF frame while it has no scale.")
     camera_frame: str = _setting("wat3r_camera", "Node: the TF frame of the camera's optical axes.")
     publish_tf: bool = _setting(True, "Node: publish the camera's pose on `/tf`.")
     out: str = _setting("", "Node: a folder to write the run to on `~/save` and on exit.")
