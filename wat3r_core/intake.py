@@ -4,20 +4,38 @@ from collections import Counter
 from dataclasses import replace
 
 import cv2
+import numpy as np
 
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame
 from wat3r_core.graph.lens import guessed_camera
+from wat3r_core.readers.images import read_image
 from wat3r_core.rectifier import Rectifier
 
 MIN_SIDE_PX = 48
+BLACK_SHARE = 1 / 16  # of a mask's brightest value
+MIN_USABLE_SHARE = 0.05
+
+
+def read_mask(file: str) -> np.ndarray:
+    """Which pixels (H, W) of a mask file are not black."""
+    try:
+        levels = read_image(file).max(axis=2)
+    except InputError as error:
+        raise InputError(f"The setting 'mask' must name an image. {error}") from error
+    return _checked(levels > BLACK_SHARE * levels.max(), file)
 
 
 class Intake:
-    """Takes its size from the `first` frame."""
+    """Takes its size from the `first` frame.
 
-    def __init__(self, first: Frame, calibration: Calibration | None, longest_side: int) -> None:
+    `mask` (H, W) is True at the usable pixels of an admitted frame, or None with no `mask_file`.
+    """
+
+    def __init__(
+        self, first: Frame, calibration: Calibration | None, longest_side: int, mask_file: str = ""
+    ) -> None:
         self._height, self._width = first.rgb.shape[:2]
         self._rectify = Rectifier(calibration, self._width, self._height, longest_side)
         if min(self._rectify.size) < MIN_SIDE_PX:
@@ -26,6 +44,7 @@ class Intake:
                 f"At the setting image_size, each side must keep {MIN_SIDE_PX} pixels."
             )
         self.camera = self._rectify.camera or guessed_camera(*self._rectify.size)
+        self.mask = self._rectified_mask(mask_file) if mask_file else None
         self._last_ns: int | None = None
         self._dropped: Counter[str] = Counter()
 
@@ -34,14 +53,39 @@ class Intake:
         return [f"Dropped {count} frame(s) {why}." for why, count in self._dropped.items()]
 
     def admit(self, frame: Frame) -> Frame | None:
-        rgb, (height, width) = frame.rgb, frame.rgb.shape[:2]
+        rgb = frame.rgb
         if self._last_ns is not None and frame.stamp_ns <= self._last_ns:
             self._dropped["whose stamp was not later than the one before"] += 1
             return None
-        if (height, width) != (self._height, self._width):
-            if abs(width * self._height / (height * self._width) - 1) > 0.01:
+        if rgb.shape[:2] != (self._height, self._width):
+            if not self._has_our_shape(rgb):
                 self._dropped[f"of another shape than the first, {self._width}×{self._height}"] += 1
                 return None
             rgb = cv2.resize(rgb, (self._width, self._height), interpolation=cv2.INTER_AREA)
         self._last_ns = frame.stamp_ns
         return replace(frame, rgb=self._rectify(rgb))
+
+    def _has_our_shape(self, image: np.ndarray) -> bool:
+        height, width = image.shape[:2]
+        return abs(width * self._height / (height * self._width) - 1) <= 0.01
+
+    def _rectified_mask(self, file: str) -> np.ndarray:
+        """A pixel is usable only if nothing black is blended into it."""
+        usable = read_mask(file)
+        if not self._has_our_shape(usable):
+            raise InputError(
+                f"The mask {file} is {usable.shape[1]}×{usable.shape[0]}, but the images are "
+                f"{self._width}×{self._height}. Draw it over one of the camera's own images."
+            )
+        size = self._width, self._height
+        ignored = cv2.resize((~usable).astype(np.float32), size, interpolation=cv2.INTER_AREA)
+        return _checked(self._rectify(ignored) == 0, file)
+
+
+def _checked(usable: np.ndarray, file: str) -> np.ndarray:
+    if usable.mean() < MIN_USABLE_SHARE:
+        raise InputError(
+            f"The mask {file} leaves almost nothing of the image. "
+            "Paint black what is to be ignored, and the rest white."
+        )
+    return usable

@@ -51,7 +51,10 @@ class _View:
 
 
 class Mapper:
-    def __init__(self, max_points: int) -> None:
+    """Where the `mask` (H, W) of the tracked images is False, there is no depth."""
+
+    def __init__(self, max_points: int, mask: np.ndarray | None = None) -> None:
+        self._mask = mask
         self.points = PointMap(max_points)
         self._recent: deque[_View] = deque(maxlen=RECENT_VIEWS)
 
@@ -66,7 +69,8 @@ class Mapper:
         rays = pinhole.rays(pinhole.pixel_grid())
         source_px = camera.project(rays).astype(np.float32)
         new = [
-            _view(each, camera, pinhole, source_px, placements[each.index]) for each in keyframes
+            _view(each, camera, pinhole, source_px, placements[each.index], self._mask)
+            for each in keyframes
         ]
         known = [view for view in self._recent if view.index in placements]
         new = [_sharpened(view, known + new, pinhole, placements) for view in new]
@@ -95,7 +99,12 @@ def _depth_camera(camera: Camera) -> Camera:
 
 
 def _view(
-    keyframe: KeyframeDepth, camera: Camera, pinhole: Camera, source_px: np.ndarray, here: Placement
+    keyframe: KeyframeDepth,
+    camera: Camera,
+    pinhole: Camera,
+    source_px: np.ndarray,
+    here: Placement,
+    mask: np.ndarray | None,
 ) -> _View:
     def resampled(image: np.ndarray) -> np.ndarray:
         size = np.array(image.shape[1::-1])
@@ -106,6 +115,8 @@ def _view(
     rgb = resampled(network.rgb)
     depth = resampled(network.depth) * np.float32(keyframe.unit)
     solid = camera.contains(source_px, -0.5) & (resampled(network.confidence) > MIN_CONFIDENCE)
+    if mask is not None:
+        solid &= resampled((~mask).astype(np.float32)) == 0
     solid &= foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
     # A network may give open water a steady depth. What is both blank and far is not seabed.
     solid &= structured_pixels(rgb) | (depth < np.median(depth))

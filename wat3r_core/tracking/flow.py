@@ -61,9 +61,10 @@ class Band(Enum):
 
 
 class TrackingImage:
-    """A frame as the tracker sees it."""
+    """A frame as the tracker sees it. Only the pixels that are `usable` (H, W) get corners."""
 
-    def __init__(self, rgb: np.ndarray) -> None:
+    def __init__(self, rgb: np.ndarray, usable: np.ndarray | None = None) -> None:
+        self.usable = usable
         self.levels = cv2.GaussianBlur(grey_levels(rgb), (0, 0), 0.7)
         self._details: dict[Band, np.ndarray] = {}
         self._features: dict[Band, tuple[np.ndarray, np.ndarray | None]] = {}
@@ -94,6 +95,8 @@ def detect(image: TrackingImage, taken: np.ndarray, band: Band = Band.BROAD) -> 
     free = np.zeros((height, width), np.uint8)
     border = PATCH_PX // 2 + 1
     free[border:-border, border:-border] = 255
+    if image.usable is not None:
+        free *= cv2.erode(image.usable.view(np.uint8), np.ones((PATCH_PX, PATCH_PX), np.uint8))
     for x, y in taken.round().astype(int).tolist():
         cv2.circle(free, (x, y), spacing, (0,), -1)
     corners = cv2.goodFeaturesToTrack(

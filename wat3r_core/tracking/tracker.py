@@ -39,8 +39,10 @@ class Tracked:
 class Tracker:
     """While lost it looks both for the last tracked frame and for the newest segment's start."""
 
-    def __init__(self, sparse_map: SparseMap, settings: Settings) -> None:
-        self._map = sparse_map
+    def __init__(
+        self, sparse_map: SparseMap, settings: Settings, mask: np.ndarray | None = None
+    ) -> None:
+        self._map, self._mask = sparse_map, mask
         self._parallax_px = settings.keyframe_parallax * sparse_map.camera.longest_side
         self._interval_ns = round(settings.keyframe_interval * NS_PER_S)
         self._lead: Lead | None = None
@@ -50,7 +52,7 @@ class Tracker:
         self._first_survivors = 0
 
     def track(self, frame: Frame) -> Tracked:
-        image = TrackingImage(frame.rgb)
+        image = TrackingImage(frame.rgb, self._mask)
         due = self._searched_ns is None or frame.stamp_ns - self._searched_ns >= self._interval_ns
         previous_ns, self._previous_ns = self._previous_ns, frame.stamp_ns
         for lead in filter(None, (self._lead, self._fresh_start)):
