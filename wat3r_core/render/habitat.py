@@ -1,11 +1,20 @@
 """What kind of seabed to make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # The seabed repeats at this distance along x and y.
 TILE_M = 40.0
 # Nothing is drawn beyond this horizontal distance, so no view holds one place twice.
 FAR_M = TILE_M / 2
+
+
+@dataclass(frozen=True)
+class Twin:
+    """The seabed within `radius_m` of `original_m` occurs again at `copy_m`, in every detail."""
+
+    original_m: tuple[float, float]
+    copy_m: tuple[float, float]
+    radius_m: float
 
 
 @dataclass(frozen=True)
@@ -28,3 +37,21 @@ class Habitat:
     contrast: float = 1.0  # of the textures
     coarseness: float = 1.0  # the size of their grain
     patchiness: float = 0.25  # of the stains that have nothing to do with shape
+    paving_m: float = 0.0  # the side of floor tiles that are all alike; 0 for none
+    twin: Twin | None = None
+
+
+RIPPLED_SAND = Habitat(
+    relief_m=0.05,
+    rock_share=0,
+    ripple_m=0.03,
+    lump_density=0,
+    rocks=0,
+    corals=0,
+    blocks=0,
+    pilings=6,
+    pipes=0,
+    contrast=0.6,
+    patchiness=0.03,
+)
+TILED_FLOOR = replace(RIPPLED_SAND, relief_m=0, ripple_m=0, contrast=1.5, paving_m=0.5)

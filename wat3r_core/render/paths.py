@@ -26,6 +26,7 @@ class Leg:
     length_m: float = 0.0
     turn_deg: float = 0.0
     wait_s: float = 0.0
+    descent_m: float = 0.0
 
 
 def straight(length_m: float) -> Leg:
@@ -43,6 +44,11 @@ def arc(radius_m: float, degrees: float) -> Leg:
 
 def hover(seconds: float) -> Leg:
     return Leg(wait_s=seconds)
+
+
+def descend(depth_m: float) -> Leg:
+    """Straight down, or up if negative. The path's lowest stretch is at the vehicle's altitude."""
+    return Leg(descent_m=depth_m)
 
 
 @dataclass(frozen=True)
@@ -63,11 +69,13 @@ def plan_path(
     vehicle = vehicle or Vehicle()
     if min(rate_hz, vehicle.speed_m_s, vehicle.turn_rate_deg_s) <= 0:
         raise InputError("a path needs a positive frame rate, speed and rate of turn")
-    advance_m, turn_rad = _steps(legs, vehicle)
+    advance_m, turn_rad, descent_m = _steps(legs, vehicle)
     heading = math.radians(vehicle.heading_deg) + np.cumsum(turn_rad)
     forward = np.stack([np.cos(heading), np.sin(heading)], axis=1)
     xy = np.asarray(vehicle.start_m) + np.cumsum(advance_m[:, None] * forward, axis=0)
     z = _heights(seabed, xy, np.cumsum(np.abs(advance_m)), vehicle.altitude_m)
+    sunk_m = np.cumsum(descent_m)
+    z += sunk_m.max() - sunk_m
 
     clock_s = np.arange(len(xy)) * _STEP_S
     times_s = np.arange(0, len(xy) * _STEP_S - 1e-9, 1 / rate_hz)
@@ -92,18 +100,18 @@ def place_cameras(position_m: Tensor, heading: Tensor, pitch: Tensor, roll: Tens
     return torch.cat([top, bottom], dim=-2)
 
 
-def _steps(legs: Sequence[Leg], vehicle: Vehicle) -> tuple[np.ndarray, np.ndarray]:
-    """The distance and the turn of each tick of the clock, eased from one leg into the next."""
+def _steps(legs: Sequence[Leg], vehicle: Vehicle) -> np.ndarray:
+    """The distance, turn and descent (3, N) of each tick, eased from one leg into the next."""
     steps = []
     for leg in legs:
-        travel_s = abs(leg.length_m) / vehicle.speed_m_s
+        travel_s = math.hypot(leg.length_m, leg.descent_m) / vehicle.speed_m_s
         duration_s = max(travel_s, abs(leg.turn_deg) / vehicle.turn_rate_deg_s, leg.wait_s)
         ticks = round(duration_s / _STEP_S)
-        steps += [np.array([leg.length_m, math.radians(leg.turn_deg)]) / max(ticks, 1)] * ticks
+        whole = np.array([leg.length_m, math.radians(leg.turn_deg), leg.descent_m])
+        steps += [whole / max(ticks, 1)] * ticks
     if not steps:
         raise InputError("a path needs a leg with a length, a turn or a wait")
-    eased = gaussian_filter1d(np.array(steps), _EASING_S / _STEP_S, axis=0)
-    return eased[:, 0], eased[:, 1]
+    return gaussian_filter1d(np.array(steps), _EASING_S / _STEP_S, axis=0).T
 
 
 def _heights(

@@ -141,5 +141,6 @@ class _Builder:
                 radius_m=radius_m,
                 colour=colour,
                 material=torch.full_like(radius_m, float(material)),
+                moved_m=torch.zeros_like(centre),
             )
         )

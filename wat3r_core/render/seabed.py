@@ -14,6 +14,7 @@ from wat3r_core.render.props import make_props
 from wat3r_core.render.solids import Solids
 from wat3r_core.render.terrain import CELLS, Terrain, make_terrain
 from wat3r_core.render.textures import make_atlas
+from wat3r_core.render.twins import copy_patch
 
 _CELL_M = TILE_M / CELLS
 _CLEARANCE_BLOCK = 4  # cells
@@ -31,7 +32,7 @@ class Seabed:
     terrain: Terrain
     solids: Solids
     atlas: Tensor
-    coarseness: float
+    habitat: Habitat
     towards_sun: Tensor
     shelter: Tensor
     obstacles: Tensor
@@ -49,6 +50,8 @@ def make_seabed(
     dice, habitat = Dice(seed, device), habitat or Habitat()
     terrain = make_terrain(dice, habitat)
     solids = make_props(dice, habitat, terrain)
+    if habitat.twin:
+        terrain, solids = copy_patch(habitat.twin, terrain, solids)
     canopy = _canopy(terrain, solids)
 
     # The sun lies along a whole number of cells, so that shadows are shifts of the map.
@@ -64,7 +67,7 @@ def make_seabed(
         terrain=terrain,
         solids=solids,
         atlas=make_atlas(dice, habitat),
-        coarseness=habitat.coarseness,
+        habitat=habitat,
         towards_sun=towards_sun,
         shelter=patterns.wrap(shelter),
         obstacles=patterns.wrap(_dilate(canopy)),

@@ -11,10 +11,12 @@ from wat3r_core.render.habitat import FAR_M, TILE_M
 from wat3r_core.render.raycast import Hits, Viewpoints, nearest_copy
 from wat3r_core.render.seabed import Seabed
 from wat3r_core.render.textures import sample_atlas
+from wat3r_core.render.twins import in_original
 from wat3r_core.water import Water
 
 _COARSE_TEXTURE_M, _FINE_TEXTURE_M = 5.3, 1.37
 _CAUSTICS_M = 6.1
+_JOINT_M = 0.012
 _OPEN_WATER_M = 1e3
 
 
@@ -77,8 +79,20 @@ def _surface(
 
     facing = (_dot(normal, sight).abs() / range_m).clamp(min=0.05)
     pixel_m = (range_m * facing.rsqrt())[:, 0] / views.focal_px[:, None, None]
-    detail = _detail(seabed, point, normal, material, pixel_m)
+    painted = in_original(seabed.habitat.twin, point) if seabed.habitat.twin else point.clone()
+    painted[view, :, row, column] -= solids.moved_m[which]
+    if side_m := seabed.habitat.paving_m:
+        painted[:, :2] %= side_m
+        colour = colour * _joints(painted, side_m, pixel_m)
+    detail = _detail(seabed, painted, normal, material, pixel_m)
     return _Surface(point, normal, (colour * detail.exp()).clamp(max=1))
+
+
+def _joints(in_tile_m: Tensor, side_m: float, pixel_m: Tensor) -> Tensor:
+    """The shade (B, 1, H, W) of the lines between floor tiles, as blurred as a pixel is wide."""
+    from_edge_m = side_m / 2 - (in_tile_m[:, :2] - side_m / 2).abs().amax(1)
+    width_m = (_JOINT_M**2 + pixel_m.square() / 2).sqrt()
+    return 1 - 0.8 * (_JOINT_M / width_m * torch.exp(-(from_edge_m / width_m).square()))[:, None]
 
 
 def _detail(
@@ -89,11 +103,11 @@ def _detail(
     nx, ny, nz = normal.abs().unbind(1)
     wall = 1.3 * nz < torch.maximum(nx, ny)
     u, v = torch.where(wall & (nx > ny), y, x), torch.where(wall, z, y)
-    size = seabed.coarseness * _COARSE_TEXTURE_M
+    size = seabed.habitat.coarseness * _COARSE_TEXTURE_M
     coarse = sample_atlas(seabed.atlas, material, u / size, v / size, pixel_m / size)
     # Turning and bending the fine scale keeps its repeats from looking alike.
     u, v = 0.8 * u + 0.6 * v + 0.2 * (1.3 * v).sin(), 0.8 * v - 0.6 * u + 0.2 * (1.7 * u).sin()
-    size = seabed.coarseness * _FINE_TEXTURE_M
+    size = seabed.habitat.coarseness * _FINE_TEXTURE_M
     return coarse + sample_atlas(seabed.atlas, material, u / size, v / size, pixel_m / size)
 
 

@@ -15,7 +15,10 @@ BOX = (0.35, 0.35, 0.35)
 
 @dataclass(frozen=True)
 class Solids:
-    """K solids. `radius_m` bounds each; `solid_from_world` (K, 3, 3) turns and scales."""
+    """K solids. `radius_m` bounds each; `solid_from_world` (K, 3, 3) turns and scales.
+
+    A solid's texture is that of the place `moved_m` (K, 3) behind it, so it travels with a fish.
+    """
 
     centre: Tensor
     solid_from_world: Tensor
@@ -23,10 +26,14 @@ class Solids:
     radius_m: Tensor
     colour: Tensor
     material: Tensor
+    moved_m: Tensor
 
     @classmethod
     def join(cls, parts: Sequence["Solids"]) -> "Solids":
         return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def select(self, which: Tensor) -> "Solids":
+        return Solids(*(getattr(self, field.name)[which] for field in fields(self)))
 
     def intersect(self, which: Tensor, origin: Tensor, direction: Tensor) -> Tensor:
         """How far (P, R) rays go before entering the solids `which` (P,); infinite for a miss.

@@ -9,8 +9,8 @@ from wat3r_core.render.solids import BOULDER, BOX, CYLINDER, ELLIPSOID, Solids
 def test_rays_stop_where_the_solid_begins(shape):
     torch.manual_seed(0)
     matrix = torch.linalg.qr(torch.randn(3, 3)).Q / torch.tensor([[0.5], [1.0], [0.7]])
-    unused = torch.zeros(1)
-    solids = Solids(torch.zeros(1, 3), matrix[None], torch.tensor([shape]), unused, unused, unused)
+    unused = [torch.zeros(1)] * 4
+    solids = Solids(torch.zeros(1, 3), matrix[None], torch.tensor([shape]), *unused)
 
     def inside(points):
         squared = (points @ matrix.T).square()
