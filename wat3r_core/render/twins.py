@@ -15,8 +15,8 @@ _BLEND_M = 0.6
 
 def copy_patch(twin: Twin, terrain: Terrain, solids: Solids) -> tuple[Terrain, Solids]:
     """The ground and all that stands on it, with the original patch laid over the copy's place."""
-    places_m = TILE_M * patterns.places(CELLS, terrain.height.device)
-    share = 1 - ((_distance_m(*places_m, twin.copy_m) - twin.radius_m) / _BLEND_M).clamp(0, 1)
+    x, y = TILE_M * patterns.places(CELLS, terrain.height.device)
+    share = 1 - ((_distance_m(x, y, twin.copy_m) - twin.radius_m) / _BLEND_M).clamp(0, 1)
     columns, rows = _shift_cells(twin)
 
     def copied(wrapped: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from support.seabeds import BARE, seabed
 
 from wat3r_core.camera import Camera
 from wat3r_core.render.dive import Dive, demo_dive
+from wat3r_core.render.habitat import TILED_FLOOR
 from wat3r_core.render.paths import Vehicle, arc, plan_path
 from wat3r_core.render.seabed import make_seabed
 
@@ -96,3 +97,32 @@ def test_the_demo_is_a_hundred_frames_along_six_metres():
     assert len(demo) == 100
     assert 6 < np.linalg.norm(steps, axis=1).sum() < 7
     assert np.isfinite(demo.depth(50)).all()
+
+
+def test_silt_hides_the_seabed_for_its_span_alone():
+    clear = dive()
+    silted = replace(clear, silt_outs_s=((1.0, 2.0),))
+    for index in (3, 12):
+        assert np.array_equal(silted.view(index).frame.rgb, clear.view(index).frame.rgb)
+    elsewhere = replace(silted, seabed=seabed(BARE))
+    for index in (5, 10):
+        assert np.array_equal(silted.view(index).frame.rgb, elsewhere.view(index).frame.rgb)
+    assert np.abs(silted.view(5).frame.rgb.astype(int) - silted.view(10).frame.rgb).mean() > 4
+
+
+def test_fish_swim_past_a_still_camera_in_open_water():
+    water = dive(altitude_m=30, pitch_deg=0)
+    still = replace(water, world_from_camera=water.world_from_camera[[0] * 6], fish=1)
+    assert np.isinf(water.depth(0)).all()
+    before, after = np.isfinite(still.depth(0)), np.isfinite(still.view(5).depth)
+    assert 0.005 < before.mean() < 0.5
+    assert (before & after).sum() < 0.5 * before.sum()
+
+
+def test_floor_tiles_are_alike():
+    above = dive(habitat=TILED_FLOOR, pitch_deg=90)
+    path = above.world_from_camera[[0, 0, 0]]
+    path[:, 0, 3] += np.array([0, 1, 0.5]) * TILED_FLOOR.paving_m
+    views = replace(above, world_from_camera=path, caustics=0)
+    here, next_tile, halfway = (view.frame.rgb.astype(int) for view in views)
+    assert np.abs(next_tile - here).mean() < 0.3 * np.abs(halfway - here).mean()

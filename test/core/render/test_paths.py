@@ -4,7 +4,7 @@ import torch
 from support.seabeds import BARE, CROWDED, seabed
 
 from wat3r_core.errors import InputError
-from wat3r_core.render.paths import Vehicle, arc, hover, plan_path, straight, turn
+from wat3r_core.render.paths import Vehicle, arc, descend, hover, plan_path, straight, turn
 from wat3r_core.render.raycast import nearest_copy
 
 STEADY = Vehicle(sway=0, pitch_deg=0)
@@ -56,3 +56,10 @@ def test_a_low_path_touches_nothing(heading_deg):
 def test_an_impossible_path_is_refused(legs, rate_hz):
     with pytest.raises(InputError, match="a path needs"):
         plan_path(seabed(BARE), legs, rate_hz)
+
+
+def test_a_descent_is_vertical_and_ends_at_the_altitude():
+    still = Vehicle(sway=0)
+    places_m = plan_path(seabed(), [descend(2), hover(2)], 10, still)[:, :3, 3]
+    assert np.allclose(places_m[0] - places_m[-1], [0, 0, 2], atol=0.01)
+    assert np.allclose(places_m[-1], plan_path(seabed(), [hover(1)], 10, still)[0, :3, 3])
