@@ -21,7 +21,62 @@
     keyframe_interval: 0.5
     # The map is thinned to stay below this. [points]
     max_map_points: 20000000
-    # The map's TF frame.
+    # Memory for the run, beyond the model. [GB]
+    memory_limit: 2.0
+    # An image that is black where the camera sees the vehicle or text.
+    mask: ""
+    # Recognise places seen before, and correct the drift.
+    close_loops: true
+    # End a recording with a bundle adjustment of the whole run.
+    refine: false
+    # Turns pressure into depth. [kg/m³]
+    water_density: 1025.0
+    # The TF frame of the vehicle's body.
+    base_frame: "base_link"
+    # x y z roll pitch yaw in base_frame, in place of TF. Angles of 0 0 0 look ahead, upright; 0 90
+    # 0 look down. [m, deg]
+    camera_mount: ""
+    # Capture time less an image's stamp: -0.15 if stamped 150 ms late. Outputs keep the stamp. [s]
+    camera_time_offset: 0.0
+    # The topic of the IMU, auto or off.
+    imu_topic: "auto"
+    # x y z roll pitch yaw in base_frame, in place of TF. The axes are those of its messages. [m,
+    # deg]
+    imu_mount: ""
+    # Added to its stamps. [s]
+    imu_time_offset: 0.0
+    # The topic of the pressure sensor, auto or off.
+    pressure_topic: "auto"
+    # x y z roll pitch yaw in base_frame, in place of TF. x y z is enough. [m, deg]
+    pressure_mount: ""
+    # Added to its stamps. [s]
+    pressure_time_offset: 0.0
+    # The topic of the DVL, auto or off.
+    dvl_topic: "auto"
+    # x y z roll pitch yaw in base_frame, in place of TF. Forward-right-down axes are 180 0 0. [m,
+    # deg]
+    dvl_mount: ""
+    # Added to its stamps. [s]
+    dvl_time_offset: 0.0
+    # The topic of the altimeter, auto or off.
+    range_topic: "auto"
+    # x y z roll pitch yaw in base_frame, in place of TF. The beam is x, so 0 90 0 points down. [m,
+    # deg]
+    range_mount: ""
+    # Added to its stamps. [s]
+    range_time_offset: 0.0
+    # The topic of another estimator's odometry, auto or off.
+    odom_topic: "auto"
+    # x y z roll pitch yaw in base_frame, in place of TF. It places the messages' child frame. [m,
+    # deg]
+    odom_mount: ""
+    # Added to its stamps. [s]
+    odom_time_offset: 0.0
+    # The map's TF frame once it is in metres.
+    world_frame: "map"
+    # The TF frame of smooth odometry.
+    odom_frame: "odom"
+    # The map's TF frame while it has no scale.
     map_frame: "wat3r_map"
     # The TF frame of the camera's optical axes.
     camera_frame: "wat3r_camera"

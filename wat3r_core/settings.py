@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from wat3r_core.errors import InputError
+from wat3r_core.sensors.mount_text import parse_mount
 from wat3r_core.text_files import parse_yaml, read_text_file
+
+SENSOR_KINDS = ("imu", "pressure", "dvl", "range", "odom")
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,16 @@ def _setting(
     return field(default=default, metadata={"help": help, "unit": unit, "limits": limits})
 
 
-_MOUNT = "`x y z roll pitch yaw` of its frame in `base_frame`, in place of TF."
-_OFFSET = "Added to its stamps."
-_OFFSET_LIMITS = (-1e10, 1e10)
+def _topic(sensor: str) -> Any:
+    return _setting("auto", f"The topic of {sensor}, `auto` or `off`.")
+
+
+def _mount(axes: str) -> Any:
+    return _setting("", f"`x y z roll pitch yaw` in `base_frame`, in place of TF. {axes}", "m, deg")
+
+
+def _offset(help: str = "Added to its stamps.") -> Any:
+    return _setting(0.0, help, "s", (-(10**10), 10**10))
 
 
 @dataclass(frozen=True)
@@ -58,25 +68,25 @@ class Settings:
     refine: bool = _setting(False, "End a recording with a bundle adjustment of the whole run.")
     water_density: float = _setting(1025.0, "Turns pressure into depth.", "kg/m³", (950.0, 1300.0))
     base_frame: str = _setting("base_link", "The TF frame of the vehicle's body.")
-    camera_mount: str = _setting("", _MOUNT, "m, degrees")
-    camera_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
-    imu_topic: str = _setting("auto", "The topic of the IMU, `auto` or `off`.")
-    imu_mount: str = _setting("", _MOUNT, "m, degrees")
-    imu_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
-    pressure_topic: str = _setting("auto", "The topic of the pressure sensor, `auto` or `off`.")
-    pressure_mount: str = _setting("", _MOUNT, "m, degrees")
-    pressure_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
-    dvl_topic: str = _setting("auto", "The topic of the DVL, `auto` or `off`.")
-    dvl_mount: str = _setting("", _MOUNT, "m, degrees")
-    dvl_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
-    range_topic: str = _setting("auto", "The topic of the altimeter, `auto` or `off`.")
-    range_mount: str = _setting("", _MOUNT, "m, degrees")
-    range_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
-    odom_topic: str = _setting(
-        "auto", "The topic of the other estimator's odometry, `auto` or `off`."
+    camera_mount: str = _mount("Angles of `0 0 0` look ahead, upright; `0 90 0` look down.")
+    camera_time_offset: float = _offset(
+        "Capture time less an image's stamp: -0.15 if stamped 150 ms late. Outputs keep the stamp."
     )
-    odom_mount: str = _setting("", _MOUNT, "m, degrees")
-    odom_time_offset: float = _setting(0.0, _OFFSET, "s", _OFFSET_LIMITS)
+    imu_topic: str = _topic("the IMU")
+    imu_mount: str = _mount("The axes are those of its messages.")
+    imu_time_offset: float = _offset()
+    pressure_topic: str = _topic("the pressure sensor")
+    pressure_mount: str = _mount("`x y z` is enough.")
+    pressure_time_offset: float = _offset()
+    dvl_topic: str = _topic("the DVL")
+    dvl_mount: str = _mount("Forward-right-down axes are `180 0 0`.")
+    dvl_time_offset: float = _offset()
+    range_topic: str = _topic("the altimeter")
+    range_mount: str = _mount("The beam is x, so `0 90 0` points down.")
+    range_time_offset: float = _offset()
+    odom_topic: str = _topic("another estimator's odometry")
+    odom_mount: str = _mount("It places the messages' child frame.")
+    odom_time_offset: float = _offset()
     world_frame: str = _setting("map", "Node: the map's TF frame once it is in metres.")
     odom_frame: str = _setting("odom", "Node: the TF frame of smooth odometry.")
     map_frame: str = _setting("wat3r_map", "Node: the map's TF frame while it has no scale.")
@@ -96,6 +106,17 @@ class Settings:
                 self, declared.name, _checked(declared, getattr(self, declared.name))
             )
 
+    def topic(self, kind: str) -> str:
+        """`auto`, `off` or a name, for one of `SENSOR_KINDS`."""
+        return str(getattr(self, f"{kind}_topic"))
+
+    def mount(self, kind: str) -> tuple[float, ...]:
+        """Six numbers, or none, for the camera or one of `SENSOR_KINDS`."""
+        return parse_mount(f"{kind}_mount", getattr(self, f"{kind}_mount"))
+
+    def time_offset_s(self, kind: str) -> float:
+        return float(getattr(self, f"{kind}_time_offset"))
+
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         """A copy with `values`, which may be given as text. An unknown key is an error."""
         names = [declared.name for declared in DECLARATIONS]
@@ -110,13 +131,24 @@ class Settings:
 DECLARATIONS = tuple(Declaration(f.name, f.default, **f.metadata) for f in fields(Settings))
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# ROS reads a bare `off` as false.
+_TOPIC_WORDS = {
+    **{word: "auto" if truth else "off" for word, truth in _TRUTHS.items()},
+    **{"": "auto", "auto": "auto", "none": "off"},
+}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def _checked(declared: Declaration, value: Any) -> Any:
     kind = type(declared.default)
     typed = value
-    if kind is bool and isinstance(value, str):
+    if declared.name.endswith("_topic") and isinstance(value, str | bool):
+        typed = _TOPIC_WORDS.get(str(value).strip().lower(), str(value).strip())
+    elif declared.name.endswith("_mount"):
+        is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        typed = ", ".join(map(str, value)) if is_list else str(value)
+        parse_mount(declared.name, typed)
+    elif kind is bool and isinstance(value, str):
         typed = _TRUTHS.get(value.strip().lower(), value)
     elif kind in (int, float) and type(value) in (str, int, float):
         try:

@@ -4,7 +4,17 @@ import ast
 
 from support.shared import ROOT
 
-STAGES = ["readers", "tracking", "windows", "graph", "mapping", "outputs", "cli"]
+STAGES = [
+    "sensors",
+    "readers",
+    "tracking",
+    "windows",
+    "graph",
+    "mapping",
+    "navigation",
+    "outputs",
+    "cli",
+]
 FILES = sorted((ROOT / "wat3r_core").rglob("*.py"))
 
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
-from wat3r_core.frames import NS_PER_S
 from wat3r_core.readers.images import BitDepth, decode_picture
+from wat3r_core.sensors.clocks import stamp_ns
+
+__all__ = ["ImageDecoder", "calibration_from_message", "is_depth", "stamp_ns"]
 
 # Samples per pixel, and OpenCV's conversion to RGB. OpenCV names a Bayer pattern by its second row.
 _LAYOUTS = {
@@ -61,10 +63,6 @@ def is_depth(message: Any, topic: str = "") -> bool:
         or "compressedDepth" in getattr(message, "format", "")
         or (encoding == "mono16" and "depth" in topic.lower())
     )
-
-
-def stamp_ns(header: Any) -> int:
-    return int(header.stamp.sec) * NS_PER_S + int(header.stamp.nanosec)
 
 
 def calibration_from_message(camera_info: Any, image_topic: str = "") -> Calibration | None:
