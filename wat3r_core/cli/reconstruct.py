@@ -1,7 +1,9 @@
 """`wat3r reconstruct`."""
 
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +15,11 @@ from wat3r_core.settings import Settings, parse_assignments, read_settings_file
 from wat3r_core.workers import read_ahead
 
 if TYPE_CHECKING:
+    from wat3r_core.frames import Frame, Sample
     from wat3r_core.readers.recording import Recording
     from wat3r_core.reconstructor import Reconstructor
+
+_MAX_BATCH = 1000
 
 
 def reconstruct(
@@ -34,6 +39,13 @@ def reconstruct(
         str | None, typer.Option(help="The camera to use, in a bag that holds several.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
+    mask: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="An image that is black on the vehicle and on text."),
+    ] = None,
+    refine: Annotated[
+        bool, typer.Option("--refine", help="End with a bundle adjustment of the whole run.")
+    ] = False,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Settings in YAML. Options override them.")
     ] = None,
@@ -43,7 +55,13 @@ def reconstruct(
     ] = None,
 ) -> None:
     """Turn a recording into a trajectory, a map and a report."""
-    options = {"model": model, "calibration": calibration, "device": device}
+    options = {
+        "model": model,
+        "calibration": calibration,
+        "device": device,
+        "mask": mask,
+        "refine": refine or None,
+    }
     settings = (
         Settings()
         .updated(read_settings_file(config) if config else {})
@@ -63,7 +81,7 @@ def reconstruct_recording(
 
     # What can be refused quickly comes before torch and the model, which take seconds.
     given = read_calibration(Path(settings.calibration)) if settings.calibration else None
-    with open_recording(source, image_topic) as recording:
+    with open_recording(source, image_topic, settings) as recording:
         folder = claim_folder(out)
         with console.status(f"Loading the model {settings.model}"):
             from wat3r_core.models.predictor import load_predictor
@@ -75,6 +93,7 @@ def reconstruct_recording(
 
     ended = [f"The run ended early. {failure}"] if failure else []
     result = reconstructor.result(input_warnings=[*ended, *recording.warnings])
+    result = replace(result, sensors=(*result.sensors, *recording.sensors))
     summary = write_run(folder, result, source=recording.name, seconds=time.monotonic() - started)
     if failure:
         if result.segments:
@@ -85,10 +104,15 @@ def reconstruct_recording(
         raise NothingReconstructedError(f"Nothing could be reconstructed from {source}. {reasons}")
     for warning in result.warnings:
         console.print(f"warning: {warning}")
+    units = (
+        f"Lengths are in metres, from {summary.scale_source}."
+        if summary.metric
+        else "Units are arbitrary."
+    )
     print(
         f"Posed {summary.frames_posed} of {summary.frames_read} frames and mapped "
         f"{len(result.segments[0].cloud.xyz):,} points in {summary.seconds:.0f} s, "
-        f"with {result.model} on {result.device}. Units are arbitrary."
+        f"with {result.model} on {result.device}. {units}"
     )
     print(f"Report: {(folder / REPORT).resolve()}")
 
@@ -99,15 +123,37 @@ def _feed(recording: "Recording", reconstructor: "Reconstructor") -> Wat3rError 
         with (
             stop_requests() as signals,
             progress_bars() as bars,
-            closing(read_ahead(recording.frames())) as frames,
+            closing(recording.stream()) as stream,
+            closing(read_ahead(_batches(stream))) as batches,
         ):
             task = bars.add_task("Reconstructing", total=recording.frame_count)
-            for frame in frames:
-                reconstructor.add_frame(frame)
-                bars.advance(task)
+            for frame, samples in batches:
+                for sample in samples:
+                    reconstructor.add_sample(sample)
+                if frame:
+                    reconstructor.add_frame(frame)
+                    bars.advance(task)
                 if signals:
                     raise StoppedError(signals[0])
             reconstructor.finish()
     except Wat3rError as failure:
         return failure
     return None
+
+
+def _batches(
+    stream: Iterable["Frame | Sample"],
+) -> Iterator[tuple["Frame | None", list["Sample"]]]:
+    """Each frame with the samples before it, so that reading ahead reaches the next image."""
+    from wat3r_core.frames import Frame
+
+    samples: list[Sample] = []
+    for item in stream:
+        if isinstance(item, Frame):
+            yield item, samples
+            samples = []
+        elif len(samples) == _MAX_BATCH:
+            yield None, samples
+            samples = [item]
+        else:
+            samples.append(item)

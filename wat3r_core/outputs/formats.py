@@ -6,16 +6,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.results import Cloud, Segment
+from wat3r_core.outputs.summary import units
+from wat3r_core.results import Segment
 
-_UNITS_NOTE = "units are arbitrary"
 _VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
 _VERTICES_PER_WRITE = 1 << 20
 
 
 def write_tum(file: BinaryIO, segment: Segment) -> None:
     """One comment line, then a line for each pose, its stamp exact to the nanosecond."""
-    file.write(f"# timestamp tx ty tz qx qy qz qw ({_UNITS_NOTE})\n".encode())
+    file.write(f"# timestamp tx ty tz qx qy qz qw ({_note(segment)})\n".encode())
     quaternions = Rotation.from_matrix(segment.map_from_camera[:, :3, :3]).as_quat()
     rows = np.hstack([segment.map_from_camera[:, :3, 3], quaternions])
     for stamp_ns, row in zip(segment.stamps_ns.tolist(), rows.tolist(), strict=True):
@@ -25,12 +25,13 @@ def write_tum(file: BinaryIO, segment: Segment) -> None:
         file.write(f"{sign}{seconds}.{ns:09d} {numbers}\n".encode())
 
 
-def write_ply(file: BinaryIO, cloud: Cloud) -> None:
+def write_ply(file: BinaryIO, segment: Segment) -> None:
     """Binary PLY, written in pieces so that a large map is never copied whole."""
+    cloud = segment.cloud
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        f"comment {_UNITS_NOTE}",
+        f"comment {_note(segment)}",
         f"element vertex {len(cloud.xyz)}",
         *(f"property float {axis}" for axis in "xyz"),
         *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
@@ -42,3 +43,7 @@ def write_ply(file: BinaryIO, cloud: Cloud) -> None:
         vertices = np.empty(len(cloud.xyz[piece]), _VERTEX)
         vertices["xyz"], vertices["rgb"] = cloud.xyz[piece], cloud.rgb[piece]
         file.write(vertices.tobytes())
+
+
+def _note(segment: Segment) -> str:
+    return f"units are {units(segment.metric)}{', z is up' if segment.level else ''}"

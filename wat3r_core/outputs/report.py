@@ -51,6 +51,7 @@ class _DepthPair:
     depth_uri: str
     time_s: float
     near_far: tuple[float, float] | None
+    metric: bool
 
 
 def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
@@ -58,7 +59,9 @@ def render_report(reconstruction: Reconstruction, summary: Summary) -> str:
     segment = reconstruction.segments[0]
     cloud = _drawable(segment.cloud)
     track = segment.map_from_camera[evenly_spaced(len(segment.stamps_ns), _MAX_TRACK_POINTS), :3, 3]
-    seabed_from_map = find_seabed_from_map(cloud.xyz, segment.map_from_camera)
+    seabed_from_map = (
+        np.eye(3) if segment.level else find_seabed_from_map(cloud.xyz, segment.map_from_camera)
+    )
     maps = []
     for title, *angles_deg in _VIEWPOINTS:
         view_from_map = look_at_seabed(seabed_from_map, *angles_deg)
@@ -106,6 +109,7 @@ def _depth_pair(sample: DepthFrame, start_ns: int) -> _DepthPair:
         depth_uri=_data_uri(_shrunk(draw_depth(sample.depth, near, far))),
         time_s=(sample.pose.stamp_ns - start_ns) / NS_PER_S,
         near_far=(near, far) if known.size else None,
+        metric=sample.pose.metric,
     )
 
 

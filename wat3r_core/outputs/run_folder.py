@@ -57,7 +57,7 @@ def write_run(
             with _replacing(folder / part.folder / TRAJECTORY) as file:
                 write_tum(file, segment)
             with _replacing(folder / part.folder / MAP) as file:
-                write_ply(file, segment.cloud)
+                write_ply(file, segment)
         _remove_segments_from(folder, max(summary.segments, 1))
         with _replacing(folder / SUMMARY) as file:
             text = json.dumps(asdict(summary), indent=2, default=lambda number: number.item())

@@ -6,7 +6,7 @@ import numpy as np
 
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.results import Reconstruction, Segment
+from wat3r_core.results import Reconstruction, Segment, SensorReport
 
 FORMAT_VERSION = 1
 SEGMENTS_FOLDER = "segments"
@@ -21,11 +21,16 @@ class SegmentSummary:
     points: int
     duration_s: float
     path_length: float
+    metric: bool
+    scale_source: str
+    units: str
+    level: bool
+    frames_coasted: int
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`frames_posed` counts the longest segment alone, as trajectory.tum does."""
+    """`frames_posed` and the units are those of the longest segment, as in trajectory.tum."""
 
     format_version: int
     source: str
@@ -43,11 +48,17 @@ class Summary:
     calibrated: bool
     camera: Camera | None
     per_segment: tuple[SegmentSummary, ...]
+    sensors: tuple[SensorReport, ...]
     warnings: tuple[str, ...]
+
+
+def units(metric: bool) -> str:
+    return "metres" if metric else "arbitrary"
 
 
 def summarise(reconstruction: Reconstruction, source: str, seconds: float) -> Summary:
     parts = tuple(_summarise_segment(*numbered) for numbered in enumerate(reconstruction.segments))
+    metric = bool(parts) and parts[0].metric
     return Summary(
         format_version=FORMAT_VERSION,
         source=source,
@@ -55,16 +66,17 @@ def summarise(reconstruction: Reconstruction, source: str, seconds: float) -> Su
         frames_posed=parts[0].frames_posed if parts else 0,
         keyframes=reconstruction.keyframes,
         segments=len(parts),
-        loops=0,
-        metric=False,
-        scale_source="none",
-        units="arbitrary",
+        loops=len(reconstruction.loops),
+        metric=metric,
+        scale_source=parts[0].scale_source if parts else "none",
+        units=units(metric),
         model=reconstruction.model,
         device=reconstruction.device,
         seconds=round(seconds, 3),
         calibrated=reconstruction.calibrated,
         camera=reconstruction.camera,
         per_segment=parts,
+        sensors=reconstruction.sensors,
         warnings=reconstruction.warnings,
     )
 
@@ -77,4 +89,9 @@ def _summarise_segment(index: int, segment: Segment) -> SegmentSummary:
         points=len(segment.cloud.xyz),
         duration_s=int(segment.stamps_ns[-1] - segment.stamps_ns[0]) / NS_PER_S,
         path_length=float(np.linalg.norm(steps, axis=1).sum()),
+        metric=segment.metric,
+        scale_source=segment.scale_source,
+        units=units(segment.metric),
+        level=segment.level,
+        frames_coasted=segment.coasted,
     )

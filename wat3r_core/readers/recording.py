@@ -7,24 +7,33 @@ from pathlib import Path
 from wat3r_core.errors import InputError
 from wat3r_core.readers.folder import IMAGE_SUFFIXES, FolderRecording
 from wat3r_core.readers.source import Recording
+from wat3r_core.settings import SENSOR_KINDS, Settings
 
 __all__ = ["Recording", "open_recording"]
 
 _ROS2_SUFFIXES = (".mcap", ".db3")
+_CAMERA_ONLY = Settings().updated({f"{kind}_topic": "off" for kind in SENSOR_KINDS})
 
 
 @contextmanager
-def open_recording(path: Path | str, image_topic: str | None = None) -> Iterator[Recording]:
-    """The recording at `path`. In a bag with several cameras, `image_topic` chooses one."""
+def open_recording(
+    path: Path | str, image_topic: str | None = None, settings: Settings | None = None
+) -> Iterator[Recording]:
+    """The recording at `path`. In a bag with several cameras, `image_topic` chooses one.
+
+    A bag's sensors are read as `settings` say, and not at all without them.
+    """
     with ExitStack() as resources:
         try:
-            recording = _open(Path(path), image_topic or None, resources)
+            recording = _open(Path(path), image_topic or None, settings or _CAMERA_ONLY, resources)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         yield recording
 
 
-def _open(path: Path, image_topic: str | None, resources: ExitStack) -> Recording:
+def _open(
+    path: Path, image_topic: str | None, settings: Settings, resources: ExitStack
+) -> Recording:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.name == "metadata.yaml":
@@ -32,7 +41,7 @@ def _open(path: Path, image_topic: str | None, resources: ExitStack) -> Recordin
     if parts := _bag_parts(path):
         from wat3r_core.readers.bag import BagRecording
 
-        return BagRecording(path, parts, image_topic, resources)
+        return BagRecording(path, parts, image_topic, settings, resources)
     if image_topic:
         raise InputError(f"{path} is not a ROS bag, so it has no topics. Leave out --image-topic.")
     if path.is_dir():

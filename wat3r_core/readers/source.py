@@ -1,19 +1,20 @@
 """What every kind of recording shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
-from wat3r_core.frames import Frame
+from wat3r_core.frames import Frame, Sample
+from wat3r_core.results import SensorReport
 
 
 class Recording(ABC):
     """One camera's frames, and what the file says about that camera.
 
-    `frame_count` is what the file announces, if anything. `warnings` is complete once `frames()`
-    has ended.
+    `frame_count` is what the file announces, if anything. `warnings`, and `sensors` on those that
+    gave no samples, are complete once the reading has ended.
     """
 
     def __init__(self, path: Path) -> None:
@@ -21,19 +22,26 @@ class Recording(ABC):
         self.frame_count: int | None = None
         self.calibration: Calibration | None = None
         self.warnings: list[str] = []
+        self.sensors: tuple[SensorReport, ...] = ()
+        self._last_ns: int | None = None
         self._unreadable = 0
         self._first_fault = ""
 
     def frames(self) -> Iterator[Frame]:
-        """Full-size frames with rising stamps, decoded one at a time. Call it once."""
-        last_ns, kept, late = None, 0, 0
+        """The `stream` without its samples."""
+        return (item for item in self.stream() if isinstance(item, Frame))
+
+    def stream(self) -> Generator[Frame | Sample, None, None]:
+        """Full-size frames with rising stamps, each after the samples around it. Call it once."""
+        kept = late = 0
         try:
-            for frame in self._read():
-                if last_ns is not None and frame.stamp_ns <= last_ns:
-                    late += 1
-                    continue
-                last_ns, kept = frame.stamp_ns, kept + 1
-                yield frame
+            for item in self._read():
+                if isinstance(item, Frame):
+                    if self._is_late(item):
+                        late += 1
+                        continue
+                    self._last_ns, kept = item.stamp_ns, kept + 1
+                yield item
         finally:
             total = kept + late + self._unreadable
             if self._unreadable:
@@ -50,8 +58,11 @@ class Recording(ABC):
             raise InputError(f"No frame of {self.name} can be read. {reason}".strip())
 
     @abstractmethod
-    def _read(self) -> Iterator[Frame]:
+    def _read(self) -> Iterator[Frame | Sample]:
         """The frames that decode, in the file's order. The others are passed to `_drop`."""
+
+    def _is_late(self, frame: Frame) -> bool:
+        return self._last_ns is not None and frame.stamp_ns <= self._last_ns
 
     def _drop(self, fault: str) -> None:
         self._unreadable += 1

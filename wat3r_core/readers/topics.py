@@ -8,6 +8,7 @@ from wat3r_core.errors import InputError
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+DVL_TYPE = "marine_acoustic_msgs/msg/Dvl"
 
 _VIDEO_TYPE_NAMES = ("FFMPEGPacket", "CompressedVideo")
 _MAX_LISTED = 30
@@ -29,7 +30,7 @@ def choose_image_topic(
     pictures = [topic for topic in images if topic not in depths]
     if not pictures:
         raise InputError(_why_no_camera(topics, depths))
-    choice = f"Choose one with --image-topic:{_listing(pictures)}"
+    choice = f"Choose one with --image-topic:{listing(pictures)}"
     if wanted is None:
         if len({_camera_name(topic) for topic in pictures}) > 1:
             raise InputError(f"The bag has several cameras. {choice}")
@@ -91,16 +92,16 @@ def _why_no_camera(topics: Sequence[Topic], depths: Sequence[Topic]) -> str:
     if videos := [topic for topic in topics if topic.message_type.endswith(_VIDEO_TYPE_NAMES)]:
         return (
             "The bag's camera is recorded as video in messages, which is not supported. "
-            f"Republish it as raw or JPEG images:{_listing(videos)}"
+            f"Republish it as raw or JPEG images:{listing(videos)}"
         )
     if depths:
-        return f"The bag holds only depth, and no camera images:{_listing(depths)}"
+        return f"The bag holds only depth, and no camera images:{listing(depths)}"
     if not topics:
         return "The bag is empty."
-    return f"The bag has no image topic with messages. It holds:{_listing(topics)}"
+    return f"The bag has no image topic with messages. It holds:{listing(topics)}"
 
 
-def _listing(topics: Collection[Topic]) -> str:
+def listing(topics: Collection[Topic]) -> str:
     lines = [f"\n  {t.name} ({t.message_type}, {t.count} messages)" for t in topics]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"\n  and {len(lines) - _MAX_LISTED} more"]

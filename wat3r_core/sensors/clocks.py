@@ -3,7 +3,6 @@
 Messages that arrive together were measured at about the same time, whatever their headers say.
 """
 
-from collections import deque
 from statistics import median_low
 from typing import Any
 
@@ -18,7 +17,7 @@ _USUAL_LATENCY_NS = NS_PER_S // 2
 _PROOF_STAMPS = 3
 _PROOF_NS = NS_PER_S // 2
 _MAX_JITTER_NS = 2 * NS_PER_S // 5
-_REMEMBERED_DELAYS = 32
+_FIRST_DELAYS = 32
 
 
 def stamp_ns(header: Any) -> int:
@@ -54,7 +53,7 @@ class SensorClock:
         self.note = ""
         self._offset_ns = offset_ns
         self._shift_ns = 0
-        self._delays_ns: deque[int] = deque(maxlen=_REMEMBERED_DELAYS)
+        self._delays_ns: list[int] = []
         # The header stamp, the arrival and the delay of each in a run that does not fit.
         self._strays: list[tuple[int, int, int]] = []
 
@@ -71,7 +70,8 @@ class SensorClock:
             fits = self._fits(header_ns, received_ns, camera)
             self._shift(0 if fits else delay_ns - self._usual_delay_ns())
         self._strays.clear()
-        self._delays_ns.append(now_ns - own_ns - self._shift_ns)
+        if len(self._delays_ns) < _FIRST_DELAYS:
+            self._delays_ns.append(now_ns - own_ns - self._shift_ns)
         return own_ns + self._shift_ns
 
     def _fits(self, header_ns: int, received_ns: int, camera: CameraClock) -> bool:
@@ -90,7 +90,7 @@ class SensorClock:
         return median_low(delay_ns for *_, delay_ns in strays)
 
     def _usual_delay_ns(self) -> int:
-        """How old its stamps are on arrival. A step of the clock leaves that as it was."""
+        """How old its stamps were on arrival at first. Neither a step nor drift changes that."""
         if self._delays_ns:
             return median_low(self._delays_ns)
         return -self._offset_ns if abs(self._offset_ns) < TOLERANCE_NS else 0

@@ -148,4 +148,4 @@ class Rig:
         return round((own_s - self._settings.camera_time_offset) * NS_PER_S)
 
     def _is_overdue(self, since_ns: int | None) -> bool:
-        return since_ns is not None and self._now_ns - since_ns >= self._patience_ns
+        return since_ns is not None and abs(self._now_ns - since_ns) >= self._patience_ns
