@@ -39,7 +39,7 @@ def scaled(a_from_b: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
 
 def nudge(a_from_b: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Move frame b by `step` (..., 6): a rotation vector, then a translation, in its own axes."""
-    return a_from_b @ rigid(Rotation.from_rotvec(step[..., :3]).as_matrix(), step[..., 3:])
+    return a_from_b @ rigid(rotation_matrix(step[..., :3]), step[..., 3:])
 
 
 def straightened(a_from_b: np.ndarray) -> np.ndarray:
@@ -49,7 +49,19 @@ def straightened(a_from_b: np.ndarray) -> np.ndarray:
 
 
 def rotation_vector(a_from_b: np.ndarray) -> np.ndarray:
-    return Rotation.from_matrix(a_from_b[..., :3, :3]).as_rotvec()
+    vectors = Rotation.from_matrix(a_from_b[..., :3, :3].reshape(-1, 3, 3)).as_rotvec()
+    return vectors.reshape(*a_from_b.shape[:-2], 3)
+
+
+def rotation_matrix(vectors: np.ndarray) -> np.ndarray:
+    return Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+
+
+def adjoint(a_from_b: np.ndarray) -> np.ndarray:
+    """The matrix (6, 6) that takes a small `nudge` of frame b to the same motion of frame a."""
+    matrix = np.kron(np.eye(2), a_from_b[:3, :3])
+    matrix[3:, :3] = cross_matrix(a_from_b[:3, 3]) @ a_from_b[:3, :3]
+    return matrix
 
 
 def angle_rad(a_from_b: np.ndarray) -> np.ndarray:

@@ -46,5 +46,8 @@ class Predictor(Protocol):
     def encode(self, frames: Sequence[Frame]) -> list[Any]:
         """The work that sees each frame alone. The caller keeps a result while it needs it."""
 
+    def describe(self, encoded: Any) -> np.ndarray:
+        """A vector that is alike for views of one place, from one result of `encode`."""
+
     def predict(self, encoded: Sequence[Any], depth_for: Sequence[int]) -> Prediction:
         """Cameras for all frames, and depth for those at the indices `depth_for`."""

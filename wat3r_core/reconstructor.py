@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 
 from wat3r_core.calibration import Calibration
+from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame, Sample
-from wat3r_core.graph.trajectory import Path
 from wat3r_core.intake import Intake
+from wat3r_core.mapping.point_map import Placement
+from wat3r_core.navigation.stations import Part
+from wat3r_core.navigation.suite import SensorSuite
+from wat3r_core.navigation.trajectory import Path
 from wat3r_core.pipeline import Pipeline
 from wat3r_core.prediction import Predictor
 from wat3r_core.results import DepthFrame, Reconstruction, Segment, State, Status, Update
 from wat3r_core.settings import Settings
+from wat3r_core.shortfalls import shortfalls
 
 DEPTH_SAMPLES = 6
+SHOWN_KEYFRAMES = 600
+SHOWN_POSES = 500
+SCALE_SOURCES = {"dvl": "dvl", "odom": "odometry", "range": "altimeter", "pressure": "pressure"}
 
 
 class Reconstructor:
@@ -29,6 +37,8 @@ class Reconstructor:
         self._calibration, self._live = calibration, live
         self._intake: Intake | None = None
         self._pipeline: Pipeline | None = None
+        self._suite = SensorSuite(settings.water_density)
+        self._is_refined = False
         self._frames_read = 0
         self._depths_made = 0
         self._sample_every = 1
@@ -49,23 +59,35 @@ class Reconstructor:
                 "No calibration: the focal length was estimated. Shapes are truer with one."
             )
         if (density := self._pipeline.mapper.points.density) < 1:
-            warnings.append(f"The map was thinned to {density:.0%} to stay within max_map_points.")
+            warnings.append(
+                f"The map was thinned to {density:.0%} to fit max_map_points and memory_limit."
+            )
+        if fault := self._pipeline.sparse_map.spill.fault:
+            warnings.append(fault)
         return tuple(warnings)
 
     @property
     def status(self) -> Status:
-        return Status()
+        navigator = self._pipeline.navigator if self._pipeline else None
+        part = navigator.pilot.part if navigator else None
+        loops = len(navigator.loops) if navigator else 0
+        return Status(_scale_source(part), loops, self._suite.reports())
 
     def add_sample(self, sample: Sample) -> None:
         """Each source's samples come in time order, at about the time of the frames."""
+        self._suite.add(sample)
 
     def add_frame(self, frame: Frame) -> Update:
+        if self._is_refined:
+            raise InputError("The run has been refined, and takes no more frames.")
+        settings = self._settings
         if not (self._intake and self._pipeline):
-            self._intake = Intake(frame, self._calibration, self._settings.image_size)
+            self._intake = Intake(frame, self._calibration, settings.image_size, settings.mask)
             self._pipeline = Pipeline(
                 self._predictor,
-                self._settings,
-                self._intake.camera,
+                settings,
+                self._intake,
+                self._suite,
                 calibrated=self._calibration is not None,
                 live=self._live,
             )
@@ -85,31 +107,39 @@ class Reconstructor:
             return Update(State.INITIALISING)
         # Live, one window may be running while another waits.
         first, last = (self._pipeline.advance(flush=True, wait=True) for _ in range(2))
-        self._pipeline.trajectory.settle()
-        return self._sampled(
-            Update(last.state, first.poses + last.poses, first.depths + last.depths)
-        )
+        self._pipeline.navigator.finish()
+        return self._sampled(first.followed_by(last))
 
     def current_segment(self, max_points: int) -> Segment | None:
-        """The segment of the newest pose, with its map thinned to `max_points`."""
-        if not (self._pipeline and self._pipeline.newest_posed):
+        """The segment of the newest pose, thinned so that a long run takes no longer to show."""
+        if not (self._pipeline and (part := self._pipeline.navigator.pilot.part)):
             return None
-        segment = self._pipeline.newest_posed.segment
-        path = self._pipeline.trajectory.paths(only=segment)[segment]
-        return _segment(self._pipeline, segment, path, max_points)
+        navigator = self._pipeline.navigator
+        placements = navigator.placements(part, SHOWN_KEYFRAMES) if max_points else {}
+        path = navigator.trajectory.outline(part, SHOWN_POSES)
+        return _segment(self._pipeline, part, path, placements, max_points)
 
     def result(self, input_warnings: Sequence[str] = ()) -> Reconstruction:
         """The run so far. One view gives no map and no baseline, so lone keyframes are left out."""
         segments, warnings, camera = [], [*input_warnings, *self.warnings], None
+        loops: list[tuple[int, int]] = []
         if pipeline := self._pipeline:
-            camera, members = pipeline.sparse_map.camera, pipeline.sparse_map.segments
-            paths = {
-                s: path for s, path in pipeline.trajectory.paths().items() if len(members[s]) > 1
-            }
-            segments = [_segment(pipeline, segment, path, None) for segment, path in paths.items()]
+            camera, navigator = pipeline.sparse_map.camera, pipeline.navigator
+            parts = [
+                part for part in navigator.atlas.parts if len(navigator.keyframes_of(part)) > 1
+            ]
+            paths = {part: navigator.trajectory.path(part) for part in parts}
+            segments = [
+                _segment(pipeline, part, path, navigator.placements(part), None)
+                for part, path in paths.items()
+            ]
             segments.sort(key=lambda segment: -len(segment.stamps_ns))
             interpolated = sum(path.interpolated for path in paths.values())
-            warnings += _shortfalls(segments, pipeline.frames, pipeline.blank_frames, interpolated)
+            warnings += shortfalls(segments, pipeline.frames, pipeline.blank_frames, interpolated)
+            if parts:
+                longest = max(paths, key=lambda part: len(paths[part].stamps_ns))
+                warnings += self._suite.findings(longest)
+            loops = [(loop.a.stamp_ns, loop.b.stamp_ns) for loop in navigator.loops]
         return Reconstruction(
             tuple(segments),
             self._frames_read,
@@ -120,6 +150,8 @@ class Reconstructor:
             self._predictor.name,
             self._predictor.device,
             tuple(warnings),
+            tuple(loops),
+            self._suite.reports(),
         )
 
     def close(self) -> None:
@@ -138,36 +170,21 @@ class Reconstructor:
         return update
 
 
-def _segment(pipeline: Pipeline, segment: int, path: Path, max_points: int | None) -> Segment:
-    sparse_map = pipeline.sparse_map
-    cloud = pipeline.mapper.points.cloud(
-        sparse_map.segments[segment], sparse_map.camera, max_points
+def _segment(
+    pipeline: Pipeline,
+    part: Part,
+    path: Path,
+    placements: dict[int, Placement],
+    max_points: int | None,
+) -> Segment:
+    cloud = pipeline.mapper.points.cloud(placements, pipeline.sparse_map.camera, max_points)
+    return Segment(
+        path.stamps_ns, path.map_from_camera, cloud, _scale_source(part), part.level, path.coasted
     )
-    return Segment(path.stamps_ns, path.map_from_camera, cloud)
 
 
-def _shortfalls(segments: list[Segment], read: int, blank: int, interpolated: int) -> list[str]:
-    warnings = []
-    posed = sum(len(segment.stamps_ns) for segment in segments)
-    if blank:
-        warnings.append(
-            f"{blank} of {read} frames show nothing to track: open water, silt or dark."
-        )
-    if not segments and blank < read:
-        warnings.append(
-            "No two views could be tied together. The camera must move, over something with "
-            "texture, and each image must overlap the one before."
-        )
-    elif posed < read - blank:
-        warnings.append(f"{read - blank - posed} of {read} frames could not be posed.")
-    if interpolated:
-        warnings.append(f"{interpolated} frames had no tracks; their poses are interpolated.")
-    if len(segments) > 1:
-        warnings.append(
-            f"Tracking broke: {len(segments)} segments, each with its own origin and unit."
-        )
-    if segments and not len(segments[0].cloud.xyz):
-        warnings.append(
-            "The map is empty: no surface was seen at the same depth in three keyframes."
-        )
-    return warnings
+def _scale_source(part: Part | None) -> str:
+    kinds = part.scale_kinds if part else frozenset()
+    # Beside a DVL, odometry only fills in its dropouts.
+    kinds -= {"odom"} if "dvl" in kinds else set()
+    return "+".join(name for kind, name in SCALE_SOURCES.items() if kind in kinds) or "none"

@@ -97,6 +97,9 @@ class Update:
     poses: tuple[Pose, ...] = ()
     depths: tuple[DepthFrame, ...] = ()
 
+    def followed_by(self, later: "Update") -> "Update":
+        return Update(later.state, self.poses + later.poses, self.depths + later.depths)
+
 
 @dataclass(frozen=True)
 class Segment:

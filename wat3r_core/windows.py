@@ -38,7 +38,7 @@ class Window:
 
     The first `shared` keyframes were in the window before. `depths` is by place in `keyframes`,
     and holds the new keyframes and the last shared one. `previous_unit` is the unit of the window
-    before in this one's, measured on that shared depth.
+    before in this one's, measured on that shared depth. `looks` describes each new keyframe.
     """
 
     keyframes: tuple[Keyframe, ...]
@@ -47,6 +47,7 @@ class Window:
     depths: dict[int, NetworkDepth]
     focal_px: float
     previous_unit: float | None
+    looks: tuple[np.ndarray, ...]
 
 
 class WindowQueue:
@@ -119,4 +120,5 @@ class WindowNetwork:
             },
             float(np.median(prediction.intrinsics[:, [0, 1], [0, 1]] * to_frame)),
             previous_unit,
+            tuple(self._predictor.describe(code) for code in codes),
         )

@@ -40,6 +40,13 @@ class StrongNetwork:
         depth = np.minimum(self.dive.depth(index), OPEN_WATER_M)
         return index, cv2.resize(depth, self._size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
+    def describe(self, encoded):
+        """Waves over the seabed, read at the middle of the view, with noise."""
+        index, depth = encoded
+        focus = self.dive.world_from_camera[index] @ [0, 0, np.median(depth), 1]
+        waves = np.random.default_rng(0).normal(0, 1, (64, 4))
+        return np.sin(waves @ focus) + np.random.default_rng(index).normal(0, 0.5, 64)
+
     def predict(self, encoded, depth_for):
         time.sleep(self.delay_s)
         random, count = self._random, len(encoded)

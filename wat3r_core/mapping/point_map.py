@@ -89,19 +89,25 @@ class PointMap:
             self.density *= 0.8
             self._patches = {i: _share(patch, 0.8).copy() for i, patch in self._patches.items()}
 
-    def cloud(self, keyframes: list[Keyframe], camera: Camera, max_points: int | None) -> Cloud:
-        """The points of `keyframes` in the map's frame, evenly thinned to `max_points`."""
+    def cloud(
+        self, placements: Mapping[int, Placement], camera: Camera, max_points: int | None
+    ) -> Cloud:
+        """The points of the keyframes in `placements`, evenly thinned to `max_points`."""
         patches = self._patches.copy()
-        owners = [keyframe for keyframe in keyframes if keyframe.index in patches]
-        total = sum(len(patches[keyframe.index]) for keyframe in owners)
+        owned = {index: patches[index] for index in placements if index in patches}
+        total = sum(map(len, owned.values()))
         share = 1.0 if max_points is None else min(max_points / max(total, 1), 1.0)
-        xyz, rgb = [np.zeros((0, 3), np.float32)], [np.zeros((0, 3), np.uint8)]
-        for keyframe in owners:
-            patch = _share(patches[keyframe.index], share)
-            positions = _positions(patch, camera) * keyframe.scene_depth
-            xyz.append(transform(keyframe.map_from_camera, positions).astype(np.float32))
-            rgb.append(patch["rgb"])
-        return Cloud(np.concatenate(xyz), np.concatenate(rgb))
+        owned = {index: _share(patch, share) for index, patch in owned.items()}
+        count, end = sum(map(len, owned.values())), 0
+        cloud = Cloud(np.empty((count, 3), np.float32), np.empty((count, 3), np.uint8))
+        for index, patch in owned.items():
+            rows, place = slice(end, end := end + len(patch)), placements[index]
+            positions = _positions(patch, camera) * place.scene_depth
+            cloud.xyz[rows], cloud.rgb[rows] = (
+                transform(place.map_from_camera, positions),
+                patch["rgb"],
+            )
+        return cloud
 
 
 def _positions(patch: np.ndarray, camera: Camera) -> np.ndarray:

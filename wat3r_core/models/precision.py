@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import torch
 from torch import nn
 
 from wat3r_core.errors import InputError
+from wat3r_core.folders import cache_folder
 from wat3r_core.models.devices import hardware_name
 from wat3r_core.models.network import Network
 from wat3r_core.prediction import Prediction
@@ -107,8 +107,7 @@ class PrecisionTrial:
         stat = weights.stat()
         identity = (weights.resolve(), stat.st_size, stat.st_mtime_ns)
         key = repr((identity, hardware_name(device), torch.__version__, wanted))
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._file = cache / "wat3r" / "precision" / hashlib.sha256(key.encode()).hexdigest()
+        self._file = cache_folder() / "precision" / hashlib.sha256(key.encode()).hexdigest()
 
     def recall(self) -> str | None:
         """The precision to use, where that is known without a trial."""

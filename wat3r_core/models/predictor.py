@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -81,6 +82,9 @@ class NetworkPredictor:
             EncodedFrame(features, image if self._trial and not _is_blank(image) else None)
             for image, features in zip(images, self._features(images, self.precision), strict=True)
         ]
+
+    def describe(self, encoded: EncodedFrame) -> np.ndarray:
+        return encoded.features.float().mean(dim=(0, 1)).cpu().numpy()
 
     @explained_memory_errors()
     def predict(self, encoded: Sequence[EncodedFrame], depth_for: Sequence[int]) -> Prediction:

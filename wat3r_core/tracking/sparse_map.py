@@ -6,10 +6,12 @@ import numpy as np
 
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import Sim3, invert, rotate, scaled
+from wat3r_core.spill import Spill, Stored
 from wat3r_core.tracking.flow import NO_TRACKS, Tracks
 
 GUESSED_SPREAD = 0.5
 TRIANGULATED_SPREAD = 0.05
+RESIDENT_KEYFRAMES = 64
 
 # A landmark lies on the ray of the `pixel` at which the keyframe `anchor` first saw it. `spread` is
 # the relative standard deviation of its inverse depth. `network_depth` is in the unit of the window
@@ -25,7 +27,10 @@ LANDMARK = np.dtype(
 )
 
 
-@dataclass(eq=False)
+_TRACK = np.dtype([("id", np.int64), ("pixel", np.float32, 2)])
+
+
+@dataclass(eq=False, slots=True)
 class Keyframe:
     """`scene_depth` is the typical depth in view.
 
@@ -37,7 +42,25 @@ class Keyframe:
     segment: int
     map_from_camera: np.ndarray
     scene_depth: float
-    tracks: Tracks = NO_TRACKS
+    base_from_camera: np.ndarray | None = None
+    _tracks: Tracks | Stored = NO_TRACKS
+
+    @property
+    def tracks(self) -> Tracks:
+        if isinstance(self._tracks, Tracks):
+            return self._tracks
+        rows = self._tracks.load()
+        return Tracks(rows["id"].copy(), rows["pixel"].copy())
+
+    @tracks.setter
+    def tracks(self, tracks: Tracks) -> None:
+        self._tracks = tracks
+
+    def put_away(self, spill: Spill) -> None:
+        """Move its tracks to disk."""
+        rows = np.empty(len(tracks := self.tracks), _TRACK)
+        rows["id"], rows["pixel"] = tracks.ids, tracks.pixels
+        self._tracks = spill.store(rows)
 
     def to_relative(self, map_from_camera: np.ndarray) -> np.ndarray:
         """A nearby pose as `keyframe_from_camera`, in units of the scene's depth."""
@@ -96,6 +119,7 @@ class SparseMap:
     keyframes: list[Keyframe] = field(default_factory=list)
     segments: dict[int, list[Keyframe]] = field(default_factory=dict)
     landmarks: np.ndarray = field(default_factory=lambda: np.zeros(4096, LANDMARK))
+    spill: Spill = field(default_factory=Spill)
     _landmark_count: int = 0
 
     def add_keyframe(
@@ -107,13 +131,14 @@ class SparseMap:
         keyframe = Keyframe(index, stamp_ns, segment, map_from_camera, scene_depth)
         self.keyframes.append(keyframe)
         self.segments.setdefault(segment, []).append(keyframe)
+        if index >= RESIDENT_KEYFRAMES:
+            self.keyframes[index - RESIDENT_KEYFRAMES].put_away(self.spill)
         return keyframe
 
     def add_landmarks(self, anchor: Keyframe, pixels: np.ndarray, depths: np.ndarray) -> Tracks:
         ids = self._landmark_count + np.arange(len(pixels))
         self._landmark_count += len(pixels)
-        if self._landmark_count > len(self.landmarks):
-            self.landmarks = np.resize(self.landmarks, 2 * self._landmark_count)
+        self.landmarks = self.spill.grown("landmarks", self.landmarks, self._landmark_count)
         self.landmarks[ids] = (anchor.index, (0, 0), 0, GUESSED_SPREAD, np.nan)
         self.landmarks["pixel"][ids] = pixels
         self.landmarks["inverse_depth"][ids] = 1 / depths

@@ -10,6 +10,10 @@ CAMERA = Camera(100, 80, 100.0)
 PIXELS = 100 * 80
 
 
+def placed(keyframes):
+    return {keyframe.index: Placement.of(keyframe) for keyframe in keyframes}
+
+
 def wall_seen_from(centres, max_points=1_000_000):
     """The map of a wall at z = 2. A point's red is the index of the keyframe that holds it."""
     points, keyframes = PointMap(max_points), []
@@ -19,21 +23,21 @@ def wall_seen_from(centres, max_points=1_000_000):
         )
         grid = np.zeros((80, 100), POINT)
         grid["pixel"], grid["depth"], grid["rgb"] = CAMERA.pixel_grid(), 1, index
-        placements = {keyframe.index: Placement.of(keyframe) for keyframe in keyframes}
+        placements = placed(keyframes)
         points.add(index, grid, np.ones((80, 100), bool), CAMERA, CAMERA, placements)
     return points, keyframes
 
 
 def test_a_surface_is_stored_once():
     points, keyframes = wall_seen_from([(x, 0, 0) for x in np.linspace(0, 2, 11)])
-    cloud = points.cloud(keyframes, CAMERA, None)
+    cloud = points.cloud(placed(keyframes), CAMERA, None)
     assert len(cloud.xyz) == pytest.approx(2 * PIXELS, rel=0.02)
     np.testing.assert_allclose(cloud.xyz[:, 2], 2, atol=1e-5)
 
 
 def test_a_nearer_view_takes_over():
     points, keyframes = wall_seen_from([(0, 0, 0), (0, 0, 1)])
-    cloud = points.cloud(keyframes, CAMERA, None)
+    cloud = points.cloud(placed(keyframes), CAMERA, None)
     middle = (np.abs(cloud.xyz[:, :2]) < 0.35).all(axis=1)
     assert set(cloud.rgb[middle, 0]) == {1}
     assert len(cloud.xyz) == pytest.approx(1.75 * PIXELS, rel=0.02)
@@ -50,6 +54,6 @@ def test_points_follow_their_keyframe():
 def test_the_cap_thins_the_map_evenly():
     points, keyframes = wall_seen_from([(3 * i, 0, 0) for i in range(10)], max_points=20_000)
     for limit in (None, 5000):
-        counts = np.bincount(points.cloud(keyframes, CAMERA, limit).rgb[:, 0])
+        counts = np.bincount(points.cloud(placed(keyframes), CAMERA, limit).rgb[:, 0])
         assert 0.75 * (limit or 20_000) < counts.sum() <= (limit or 20_000)
         assert counts.min() > 0.95 * counts.max()

@@ -1,0 +1,150 @@
+"""Puts the tracker's output into the map that is given out: with loops closed, and in metres.
+
+The sparse map is left to drift in a unit of its own. Stations tie it to that map.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wat3r_core.frames import NS_PER_S, Frame
+from wat3r_core.geometry import evenly_spaced
+from wat3r_core.graph.priors import ModelErrors
+from wat3r_core.mapping.point_map import Placement
+from wat3r_core.navigation.atlas import Atlas
+from wat3r_core.navigation.fusion import Fusion
+from wat3r_core.navigation.laying import Layer
+from wat3r_core.navigation.loops import LoopFinder
+from wat3r_core.navigation.pilot import UNSURE_SCALE, Pilot
+from wat3r_core.navigation.stations import Link, Part
+from wat3r_core.navigation.suite import SensorSuite
+from wat3r_core.navigation.trajectory import Trajectory
+from wat3r_core.results import Cloud, DepthFrame, Pose
+from wat3r_core.settings import Settings
+from wat3r_core.tracking.flow import NO_TRACKS
+from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
+from wat3r_core.tracking.tracker import Tracked
+from wat3r_core.windows import Window
+
+
+class Navigator:
+    def __init__(
+        self,
+        sparse_map: SparseMap,
+        suite: SensorSuite,
+        errors: ModelErrors,
+        settings: Settings,
+        live: bool,
+    ) -> None:
+        self.atlas = Atlas()
+        self.loops: list[Link] = []
+        self.pilot = Pilot(sparse_map, self.atlas, suite, errors)
+        max_gap_ns = round(3 * settings.keyframe_interval * NS_PER_S)
+        self.trajectory = Trajectory(sparse_map, self.atlas, suite, max_gap_ns)
+        self._map = sparse_map
+        self._layer = Layer(sparse_map, self.atlas, suite, errors)
+        self._fusion = Fusion(sparse_map, suite, live)
+        self._finder = LoopFinder(sparse_map, live) if settings.close_loops else None
+        self._now_ns = 0
+
+    def add_frame(self, frame: Frame, tracked: Tracked) -> list[Pose]:
+        """Its pose, if it has one. A segment's first keyframe gets its own with the next frame."""
+        self._now_ns = frame.stamp_ns
+        if tracked.keyframe:
+            tracked.keyframe.base_from_camera = frame.base_from_camera
+        self.trajectory.add(frame, tracked)
+        self._layer.add(frame, tracked)
+        poses, sighting = [], tracked.sighting
+        if sighting and not self.atlas.last_in(sighting.keyframe.segment):
+            self._lay()
+            poses = self.keyframe_poses(self._map.segments[sighting.keyframe.segment][:1])
+        pose = self.pilot.pose(frame.stamp_ns, frame.base_from_camera, sighting)
+        return [*poses, pose] if pose else poses
+
+    def add_window(self, window: Window) -> None:
+        self._layer.networked = window.keyframes[-1].index
+        if self._finder:
+            self._finder.add_window(window)
+
+    def keyframe_poses(self, keyframes: Sequence[Keyframe]) -> list[Pose]:
+        """For those that are newer than every pose so far."""
+        sightings = (Sighting(each.stamp_ns, each, np.eye(4), NO_TRACKS) for each in keyframes)
+        poses = (self.pilot.pose(s.stamp_ns, s.keyframe.base_from_camera, s) for s in sightings)
+        return [pose for pose in poses if pose]
+
+    def advance(self) -> None:
+        self._fusion.advance()
+        self._lay()
+        self._close_loops(wait=False)
+        self._fusion.advance()
+        self.trajectory.catch_up()
+
+    def finish(self) -> None:
+        self._fusion.advance(wait=True)
+        self._lay(final=True)
+        while self._finder and not self._finder.is_idle:
+            self._close_loops(wait=True)
+            self._fusion.advance(wait=True)
+        self.trajectory.settle()
+        self.adjust_all()
+
+    def adjust_all(self) -> None:
+        for part in self.atlas.parts:
+            self._fusion.adjust_whole(part)
+        self._fusion.advance(wait=True)
+
+    def close(self) -> None:
+        self._fusion.close()
+        if self._finder:
+            self._finder.close()
+
+    def keyframes_of(self, part: Part) -> list[Keyframe]:
+        segments = {each.sighting.keyframe.segment for each in part.stations if each.sighting}
+        return [keyframe for name in sorted(segments) for keyframe in self._map.segments[name]]
+
+    def placements(self, part: Part, limit: int | None = None) -> dict[int, Placement]:
+        """Of the part's keyframes, or at most `limit` of them, by index."""
+        keyframes = self.keyframes_of(part)
+        if limit:
+            keyframes = [keyframes[i] for i in evenly_spaced(len(keyframes), limit)]
+        placed = self.atlas.place(keyframes)
+        return {
+            keyframe.index: Placement(part.name, placed.map_from_camera[i], placed.scene_depths[i])
+            for i, keyframe in enumerate(keyframes)
+            if placed.parts[i] is part
+        }
+
+    def placed_depth(
+        self, depth: DepthFrame, keyframe: Keyframe, scene_depth: float
+    ) -> DepthFrame | None:
+        """In the map's unit, from one in which the keyframe's scene depth was `scene_depth`.
+
+        None where the map is in metres, but this segment's own scale is still a guess.
+        """
+        placed, station = self.atlas.place([keyframe]), self.atlas.last_in(keyframe.segment)
+        part = placed.parts[0]
+        metric = bool(part and part.metric)
+        if metric and station and station.scale_sigma > UNSURE_SCALE:
+            return None
+        name, mount = part.name if part else keyframe.segment, keyframe.base_from_camera
+        pose = Pose(
+            keyframe.stamp_ns, placed.map_from_camera[0], name, metric, mount if metric else None
+        )
+        scale = np.float32(placed.scene_depths[0] / scene_depth)
+        cloud = Cloud(depth.cloud.xyz * scale, depth.cloud.rgb)
+        return replace(depth, pose=pose, depth=depth.depth * scale, cloud=cloud)
+
+    def _lay(self, *, final: bool = False) -> None:
+        if self._fusion.busy:
+            return
+        for station, moment in self._layer.lay(final=final):
+            self._fusion.add_station(station)
+            if self._finder:
+                self._finder.add_station(station, moment.keyframe, moment.frame.rgb)
+
+    def _close_loops(self, *, wait: bool) -> None:
+        if self._finder and not self._fusion.busy:
+            for loop in self._finder.advance(self._now_ns, wait=wait):
+                self._fusion.add_loop(loop)
+                self.loops.append(loop)
