@@ -79,3 +79,9 @@ def test_the_reference_page_is_the_declarations():
     page = (ROOT / "docs/settings.md").read_text(encoding="utf-8").splitlines()
     expected = [row(declared) for declared in DECLARATIONS]
     assert [line for line in page if line.startswith("| `")] == expected, "\n".join(expected)
+
+
+def test_a_bare_off_and_a_list_in_a_file(tmp_path):
+    settings = from_file(tmp_path, "dvl_topic: off\nimu_mount: [0, 0, 0.1, 180, 0, 0]\n")
+    assert (settings.topic("dvl"), settings.mount("imu")) == ("off", (0, 0, 0.1, 180, 0, 0))
+    assert Settings(dvl_topic=False) == Settings(dvl_topic="off")

@@ -83,9 +83,7 @@ class Mounts:
                 frame_from_child = self._tree.lookup(frame, child, stamp_ns)
                 if frame_from_child is not None and frame_from_child[0, 2] > 0.9:
                     return False
-        return _uprightness(base_from_frame) >= _uprightness(base_from_frame @ LINK_FROM_OPTICAL)
-
-
-def _uprightness(base_from_optical: np.ndarray) -> float:
-    """Cameras are seldom mounted on their side, upside down or looking up."""
-    return -float(base_from_optical[2, 1] + base_from_optical[2, 2])
+        # Cameras seldom look straight up, and are seldom rolled. So the axis that runs across the
+        # image is level: x in an optical frame, y in the other kind.
+        x_up, y_up, z_up = base_from_frame[2, :3]
+        return bool(z_up < -0.9 or (z_up < 0.9 and abs(x_up) <= abs(y_up)))

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support.small_runs import reconstruction, segment
 
 from wat3r_core.errors import InputError, Wat3rError
 from wat3r_core.outputs.run_folder import claim_folder, write_run
+from wat3r_core.results import SensorReport
 
 MAIN_FILES = {"trajectory.tum", "map.ply", "summary.json", "report.html"}
 
@@ -99,3 +101,24 @@ def test_a_folder_can_be_claimed_until_it_holds_a_run(tmp_path):
         claim_folder(folder)
     with pytest.raises(InputError, match="output folder"):
         claim_folder(folder / "notes.txt")
+
+
+@pytest.mark.parametrize("metric_index", [0, 1])
+def test_each_segments_files_state_its_own_units(tmp_path, metric_index):
+    parts = [segment(5), segment(3)]
+    parts[metric_index] = replace(parts[metric_index], scale_source="dvl", level=True)
+    run = reconstruction(*parts, loops=((1, 2),), sensors=(SensorReport("/dvl", "dvl"),))
+    write_run(tmp_path, run, source="dive", seconds=1)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["loops"] == 1
+    assert summary["sensors"] == [{"source": "/dvl", "kind": "dvl", "fault": ""}]
+    for index, part in enumerate(summary["per_segment"]):
+        expected = (
+            (True, "dvl", "metres") if index == metric_index else (False, "none", "arbitrary")
+        )
+        for said in [part] if index else [part, summary]:
+            assert (said["metric"], said["scale_source"], said["units"]) == expected
+        for name in ("trajectory.tum", "map.ply"):
+            content = (tmp_path / part["folder"] / name).read_bytes()
+            assert f"units are {expected[2]}".encode() in content
+            assert (b"z is up" in content) == part["level"] == expected[0]
