@@ -11,7 +11,7 @@ VENV_FLAGS := $(if $(JETSON)$(SYSTEM_ROS),--system-site-packages)
 # Without an installed ROS the node is tested on wheels, where they exist and tf2_msgs can be built.
 ROS_WHEELS_FIT = $(if $(SYSTEM_ROS),,$(shell $(PYTHON) test/ros/wheels_fit.py))
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint benchmark
 
 install: $(VENV)/.installed
 
@@ -27,7 +27,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p $(VENV)/mypy && ln -sfn ../../training $(VENV)/mypy/wat3r_training
-	MYPYPATH=$(VENV)/mypy $(BIN)/mypy -p wat3r_core -p wat3r_ros -p wat3r_training
+	MYPYPATH=$(VENV)/mypy $(BIN)/mypy -p wat3r_core -p wat3r_ros -p wat3r_training -p benchmarks
+
+benchmark: $(VENV)/.installed-benchmark
+	$(BIN)/python -m benchmarks $(BENCHMARK_ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
@@ -42,6 +45,10 @@ $(VENV)/.installed: setup.py constraints.txt | $(BIN)/pip
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(PIP_INSTALL) --use-pep517 --editable '.[dev]'
+	touch $@
+
+$(VENV)/.installed-benchmark: $(VENV)/.installed
+	$(PIP_INSTALL) --use-pep517 --editable '.[benchmark]'
 	touch $@
 
 $(VENV)/.installed-ros: test/ros/requirements-ros.txt test/ros/build-tf2-msgs.sh | $(VENV)/.installed-dev

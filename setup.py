@@ -12,6 +12,9 @@ NAME = "wat3r_ros"
 JETSON = '"tegra" in platform_release'
 NOT_JETSON = '"tegra" not in platform_release'
 
+# Elsewhere COLMAP is built from source, or the benchmarks run with --no-colmap.
+BENCHMARK = ["evo", 'pycolmap>=4.2; platform_machine == "x86_64"', "pydantic>=2"]
+
 
 class InstallScriptsForRos(install_scripts):
     """Writes each command twice: a shell looks in bin/, and ROS in lib/wat3r_ros/."""
@@ -66,7 +69,16 @@ setup(
         "typer>=0.16",
     ],
     extras_require={
-        "dev": ["evo", "mypy", "packaging", "pytest>=8", "ruff", "setuptools>=70.1", "types-PyYAML"]
+        "benchmark": BENCHMARK,
+        "dev": [
+            *BENCHMARK,
+            "mypy",
+            "packaging",
+            "pytest>=8",
+            "ruff",
+            "setuptools>=70.1",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": [

@@ -1,0 +1,1 @@
+"""Accuracy, time and memory on rendered dives and real footage. Not installed."""
