@@ -20,6 +20,11 @@ from launch_ros.parameter_descriptions import ParameterValue
 ARGUMENTS = {
     "image": "The image topic, raw or compressed.",
     "camera_info": "The CameraInfo topic, if it is not beside the image's.",
+    "imu": "The Imu topic, or off.",
+    "pressure": "The FluidPressure topic of a sensor in the water, or off.",
+    "dvl": "The DVL's TwistWithCovarianceStamped, Odometry or Dvl topic, or off.",
+    "range": "The altimeter's Range topic, or off.",
+    "odom": "Another estimator's Odometry topic, or off.",
     "model": "wat3r, compact, vggt, a hub id, a file or a folder.",
     "device": "auto, cpu, cuda or cuda:N.",
     "config": "A parameter file, like config/wat3r.yaml.",
@@ -31,6 +36,18 @@ ARGUMENTS = {
 SWITCHES = {
     "rviz": "Open RViz.",
     "use_sim_time": "Follow /clock. It is true by default with a bag.",
+}
+# The arguments that are settings, and the settings' names.
+SETTINGS = {
+    "imu": "imu_topic",
+    "pressure": "pressure_topic",
+    "dvl": "dvl_topic",
+    "range": "range_topic",
+    "odom": "odom_topic",
+    "model": "model",
+    "device": "device",
+    "calibration": "calibration",
+    "out": "out",
 }
 READY = b"Ready for images"
 
@@ -61,8 +78,8 @@ def start(context: object) -> list:
     if given.keys() & {"use_sim_time", "bag"}:
         clock["use_sim_time"] = given.get("use_sim_time", "true").lower() == "true"
     settings = {
-        name: ParameterValue(given[name], value_type=str)
-        for name in given.keys() & {"model", "device", "calibration", "out"}
+        SETTINGS[name]: ParameterValue(given[name], value_type=str)
+        for name in given.keys() & SETTINGS
     }
     node = Node(
         package="wat3r_ros",

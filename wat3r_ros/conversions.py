@@ -1,10 +1,11 @@
 """Results as ROS messages."""
 
 import array
+from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, TransformStamped, Vector3
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, TransformStamped, Twist, Vector3
 from nav_msgs.msg import Odometry, Path
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
@@ -12,7 +13,8 @@ from std_msgs.msg import Header
 
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.results import Cloud
+from wat3r_core.results import Cloud, Motion
+from wat3r_ros.watermark import QUATERNION_LENGTH
 
 # A filter reads a variance of zero as certainty. This one gives the measurement no weight.
 UNKNOWN_VARIANCE = 1e9
@@ -35,16 +37,29 @@ def to_transform(header: Header, child: str, parent_from_child: np.ndarray) -> T
     return message
 
 
-def to_odometry(header: Header, child: str, parent_from_child: np.ndarray) -> Odometry:
-    """The pose alone. Neither it nor the twist, which is left at zero, can be fused."""
+def to_odometry(
+    header: Header, child: str, parent_from_child: np.ndarray, motion: Motion | None
+) -> Odometry:
+    """The child is the body of `motion`. Without one, nothing in the message can be fused.
+
+    The message has the pose's covariance in the parent's axes, and the twist's in the child's.
+    """
     message = Odometry(header=header, child_frame_id=child)
     (message.pose.pose,) = _to_poses(parent_from_child[None])
-    message.pose.covariance = _UNKNOWN_COVARIANCE
-    message.twist.covariance = _UNKNOWN_COVARIANCE
+    if motion is None:
+        message.pose.covariance = message.twist.covariance = _UNKNOWN_COVARIANCE
+        return message
+    turn = np.kron(np.eye(2), parent_from_child[:3, :3])
+    message.pose.covariance = (turn @ motion.covariance @ turn.T).ravel()
+    linear, angular = (
+        Vector3(x=x, y=y, z=z) for x, y, z in motion.velocity.astype(float).reshape(2, 3).tolist()
+    )
+    message.twist.twist = Twist(linear=linear, angular=angular)
+    message.twist.covariance = motion.velocity_covariance.astype(float).ravel()
     return message
 
 
-def to_path(header: Header, stamps_ns: np.ndarray, map_from_camera: np.ndarray) -> Path:
+def to_path(header: Header, stamps_ns: Sequence[int], map_from_camera: np.ndarray) -> Path:
     """From `stamps_ns` (N,) and `map_from_camera` (N, 4, 4), N > 0."""
     poses = [
         PoseStamped(header=to_header(stamp_ns, header.frame_id), pose=pose)
@@ -56,7 +71,7 @@ def to_path(header: Header, stamps_ns: np.ndarray, map_from_camera: np.ndarray) 
 def to_depth_image(header: Header, depth: np.ndarray) -> Image:
     height, width = depth.shape
     message = Image(header=header, height=height, width=width, encoding="32FC1", step=4 * width)
-    message.data = _to_bytes(depth.astype("<f4"))
+    message.data = to_bytes(depth.astype("<f4"))
     return message
 
 
@@ -93,19 +108,20 @@ def to_point_cloud(header: Header, cloud: Cloud) -> PointCloud2:
         row_step=points.nbytes,
         is_dense=True,
     )
-    message.data = _to_bytes(points)
+    message.data = to_bytes(points)
     return message
 
 
 def _to_poses(parent_from_child: np.ndarray) -> list[Pose]:
     positions = parent_from_child[:, :3, 3].astype(float).tolist()
-    quaternions = Rotation.from_matrix(parent_from_child[:, :3, :3]).as_quat().tolist()
+    rotations = Rotation.from_matrix(parent_from_child[:, :3, :3].astype(float))
+    quaternions = (QUATERNION_LENGTH * rotations.as_quat()).tolist()
     return [
         Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
         for (x, y, z), (qx, qy, qz, qw) in zip(positions, quaternions, strict=True)
     ]
 
 
-def _to_bytes(values: np.ndarray) -> array.array:
+def to_bytes(values: np.ndarray) -> array.array:
     """The one type that a message takes without visiting each byte in Python."""
     return array.array("B", values.tobytes())

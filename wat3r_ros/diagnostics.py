@@ -1,15 +1,18 @@
 """How the node is doing, and why nothing comes out when nothing does."""
 
+import math
 import re
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from wat3r_core.results import State
+from wat3r_core.results import SensorReport, State, Status
+from wat3r_core.settings import SENSOR_KINDS
+from wat3r_ros.sensor_topics import SensorTopics
 from wat3r_ros.subscriptions import CameraTopics
 
 INTERVAL_S = 1.0
@@ -22,6 +25,7 @@ _STATES = {
     State.INITIALISING: (_OK, "Initialising: poses start once the camera has moved enough."),
     State.TRACKING: (_OK, "Tracking."),
     State.NETWORK_ONLY: (_WARN, "Nothing can be tracked: poses come from the network alone, late."),
+    State.COASTING: (_WARN, "Coasting: poses come from the sensors alone, and drift."),
     State.LOST: (_WARN, "Lost: neither the tracker nor the network can pose the images."),
 }
 
@@ -38,6 +42,9 @@ class Progress:
     run: int = 0
     started: bool = False
     state: State = State.INITIALISING
+    status: Status = field(default_factory=Status)
+    map_frame: str = ""
+    odom_owner: str = "nobody"
     calibrated: bool = False
     images: int = 0
     poses: int = 0
@@ -54,8 +61,8 @@ class Progress:
 class Diagnostics:
     """Publishes `/diagnostics`, and logs each trouble when it begins."""
 
-    def __init__(self, node: Node, topics: CameraTopics) -> None:
-        self._node, self._topics = node, topics
+    def __init__(self, node: Node, topics: CameraTopics, sensors: SensorTopics) -> None:
+        self._node, self._topics, self._sensors = node, topics, sensors
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._counts: deque[tuple[float, ...]] = deque(maxlen=_RATE_REPORTS + 1)
         self._loading_until_s = self._segment_began_s = time.monotonic()
@@ -67,15 +74,23 @@ class Diagnostics:
         if not progress.run:
             self._loading_until_s = now_s
         if progress.segment != self._segment:
-            self._segment, self._segment_began_s = progress.segment, now_s
+            # Back in an earlier segment, the vehicle has found itself again.
+            self._segment_began_s = now_s if progress.segment > self._segment else -math.inf
+            self._segment = progress.segment
         self._counts.append((now_s, self._topics.received, progress.poses, progress.depths))
 
-        level, message = self._verdict(progress, now_s)
-        warnings = progress.warnings
+        # What a topic does now outranks what its earlier samples showed.
+        reports = (*progress.status.sensors, *self._sensors.reports())
+        sensors = list({(each.kind, each.source): each for each in reports}.values())
+        faults = [_sentence(each) for each in sensors if each.fault]
+        warnings = list(dict.fromkeys([*progress.warnings, *faults]))
         if self._topics.unstamped:
-            warnings += ("The images' stamps are zero, so their arrival times are used.",)
-        self._log_new([*warnings] if level == _OK else [message, *warnings])
-        self._publish(level, message, self._values(progress, dropped, warnings))
+            warnings.append("The images' stamps are zero, so their arrival times are used.")
+        level, message = self._verdict(progress, now_s)
+        self._log_new(warnings if level == _OK else [message, *warnings])
+        if level == _OK and faults:
+            level, message = _WARN, " ".join([message, *faults])
+        self._publish(level, message, self._values(progress, dropped, sensors, warnings))
 
     def report_failure(self, error: BaseException) -> None:
         self._publish(_ERROR, f"Stopped: {error}", [KeyValue(key="state", value="failed")])
@@ -98,28 +113,35 @@ class Diagnostics:
         is_new = progress.segment and now_s - self._segment_began_s < _NEW_SEGMENT_WARNING_S
         if is_new and progress.state != State.LOST:
             return _WARN, (
-                f"Segment {progress.segment} has begun. Its origin and scale are unrelated to "
-                "those of earlier poses, so the path and the map start again."
+                f"Segment {progress.segment} has begun. Its origin is unrelated to that of "
+                "earlier poses, so the path and the map start again."
             )
         return _STATES[progress.state]
 
     def _values(
-        self, progress: Progress, dropped: int, warnings: tuple[str, ...]
+        self, progress: Progress, dropped: int, sensors: list[SensorReport], warnings: list[str]
     ) -> list[KeyValue]:
         seconds, *counts = np.subtract(self._counts[-1], self._counts[0])
         image_hz, pose_hz, depth_hz = np.divide(counts, max(seconds, INTERVAL_S))
         newest = self._topics.newest
         waiting = "waiting" if progress.run else "loading"
+        source = progress.status.scale_source
+        is_metric = source != "none"
         values = {
             "state": progress.state.value if progress.started else waiting,
             "model": progress.model,
             "device": progress.device,
-            "scale_source": "none: lengths are in arbitrary units",
+            "metric": str(is_metric).lower(),
+            "scale_source": source if is_metric else "none: lengths are in arbitrary units",
+            "map_frame": progress.map_frame,
+            "odom_owner": progress.odom_owner,
+            **{kind: _use(kind, sensors) for kind in SENSOR_KINDS},
             "calibrated": str(progress.calibrated).lower(),
             "image_topic": newest.topic if newest else "",
             "run": progress.run,
             "segment": progress.segment,
             "keyframes": progress.keyframes,
+            "loops": progress.status.loops,
             "image_rate_hz": f"{image_hz:.1f}",
             "pose_rate_hz": f"{pose_hz:.1f}",
             "depth_rate_hz": f"{depth_hz:.1f}",
@@ -153,3 +175,11 @@ class Diagnostics:
         report = DiagnosticArray(status=[status])
         report.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(report)
+
+
+def _use(kind: str, sensors: list[SensorReport]) -> str:
+    return " ".join(_sentence(each) for each in sensors if each.kind == kind) or "none"
+
+
+def _sentence(sensor: SensorReport) -> str:
+    return f"{sensor.source} is " + (f"not used. {sensor.fault}" if sensor.fault else "used.")

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 
 from wat3r_core.errors import InputError, Wat3rError, exit_status
 
+_SWITCH_INTERVAL_S = 0.0005
+
 
 def main() -> None:
     # rclpy's own handlers would end its context while the run is still being saved.
@@ -16,6 +18,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
 
+    _favour_tracking()
     status = 0
     try:
         _run(stop_asked=lambda: bool(signals))
@@ -27,6 +30,17 @@ def main() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
+
+
+def _favour_tracking() -> None:
+    """Leave a core to the tracker, and let it have the interpreter soon when it asks.
+
+    The libraries read these variables when they are imported. A user's own values stand.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((cores or 1) - 1, 1)))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 
 def _with_ros_syntax(message: str) -> str:

@@ -14,6 +14,8 @@ from wat3r_core.workers import Feed
 from wat3r_ros import diagnostics
 from wat3r_ros.parameters import declare_settings
 from wat3r_ros.publishers import Publishers
+from wat3r_ros.robot import Robot
+from wat3r_ros.sensor_topics import COLLECT_INTERVAL_S, SensorTopics
 from wat3r_ros.session import Session
 from wat3r_ros.subscriptions import CameraTopics
 
@@ -30,12 +32,15 @@ class Wat3rNode(Node):
     def __init__(self) -> None:
         super().__init__("wat3r", automatically_declare_parameters_from_overrides=True)
         settings = declare_settings(self)
-        self._session = Session(settings, Publishers(self, settings), self.get_logger())
+        self._sensors = SensorTopics(self, settings)
+        robot = Robot(settings, self._sensors.readings)
+        publishers = Publishers(self, settings, robot)
+        self._session = Session(settings, robot, publishers, self.get_logger())
         self._feed = Feed(self._session.add, self._session.poll, _WAITING_IMAGES)
         self._topics = CameraTopics(
             self, self._feed.put, None if settings.calibration else self._session.set_camera_info
         )
-        self._diagnostics = diagnostics.Diagnostics(self, self._topics)
+        self._diagnostics = diagnostics.Diagnostics(self, self._topics, self._sensors)
         self._ready = False
 
         # A group of their own lets images and timers through while a service awaits its answer.
@@ -45,6 +50,7 @@ class Wat3rNode(Node):
 
         # Simulated time stands still until a bag plays.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(COLLECT_INTERVAL_S, self._sensors.collect, clock=steady)
         self.create_timer(_WATCH_INTERVAL_S, self._watch, clock=steady)
         self.create_timer(diagnostics.INTERVAL_S, self._report, clock=steady)
 
@@ -64,6 +70,7 @@ class Wat3rNode(Node):
         if error := self._loading.exception() or self._feed.error:
             self._diagnostics.report_failure(error)
             raise error
+        self._sensors.refresh()
         self._topics.refresh()
         if not self._ready:
             self._ready = True

@@ -1,12 +1,16 @@
 """The settings as ROS parameters."""
 
+from itertools import combinations
+
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from wat3r_core.errors import InputError
+from wat3r_core.sensors.transforms import frame_name
 from wat3r_core.settings import DECLARATIONS, Declaration, Settings
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+_FRAMES = ("world_frame", "odom_frame", "base_frame", "map_frame", "camera_frame")
 
 
 def declare_settings(node: Node) -> Settings:
@@ -39,9 +43,15 @@ def _descriptor(declared: Declaration) -> ParameterDescriptor:
 
 
 def _check_frames(settings: Settings) -> None:
-    frames = (settings.map_frame, settings.camera_frame)
-    if len(set(frames)) < 2 or any(not frame or frame.startswith("/") for frame in frames):
-        raise InputError(
-            "The settings 'map_frame' and 'camera_frame' must be two different names with no "
-            f"leading slash, not {frames[0]!r} and {frames[1]!r}."
-        )
+    frames = {name: getattr(settings, name) for name in _FRAMES}
+    for name, frame in frames.items():
+        if not frame or frame != frame_name(frame):
+            raise InputError(
+                f"The setting '{name}' must be a name with no leading slash, not {frame!r}."
+            )
+    for one, other in combinations(frames, 2):
+        if frames[one] == frames[other]:
+            raise InputError(
+                f"The settings '{one}' and '{other}' must be two different names, and both are "
+                f"{frames[one]!r}. Rename either."
+            )

@@ -2,27 +2,25 @@
 
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from nav_msgs.msg import Odometry, Path
+from nav_msgs.msg import Path
 from rclpy.node import Node
-from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
-from tf2_msgs.msg import TFMessage
 
 from wat3r_core.geometry import evenly_spaced
-from wat3r_core.results import Cloud, DepthFrame, Pose, Segment, Update
+from wat3r_core.results import Cloud, DepthFrame, Segment, Update
 from wat3r_core.settings import Settings
 from wat3r_ros import conversions
+from wat3r_ros.image_clock import ImageClock
+from wat3r_ros.pose_publishers import Placed, PosePublishers, offer
+from wat3r_ros.robot import Robot
 
 MAX_PATH_POSES = 1000
 PATH_INTERVAL_S = 1.0
 _MAX_TIME_SHARE = 0.1
-_REMEMBERED_STAMPS = 20_000
 _NO_POINTS = Cloud(np.empty((0, 3), np.float32), np.empty((0, 3), np.uint8))
 
 
@@ -34,102 +32,100 @@ class _Refresher:
         self._interval_s = interval_s
         self._due_s = -math.inf
 
-    def run(self, job: Callable[[], None]) -> None:
+    def run(self, job: Callable[[], bool]) -> None:
+        """`job` says whether it could be done."""
         start_s = time.monotonic()
         if self.stale and start_s >= self._due_s:
-            job()
+            self.stale = not job()
             spent_s = time.monotonic() - start_s
-            self.stale = False
             self._due_s = start_s + max(self._interval_s, spent_s / _MAX_TIME_SHARE)
 
 
 class Publishers:
     """Calls come from one thread at a time."""
 
-    def __init__(self, node: Node, settings: Settings) -> None:
-        self.newest: Pose | None = None
+    def __init__(self, node: Node, settings: Settings, robot: Robot) -> None:
+        self.poses = PosePublishers(node, settings, robot)
         self._settings = settings
-        self._segment_by_stamp: OrderedDict[int, int] = OrderedDict()
         self._path_refresher = _Refresher(PATH_INTERVAL_S)
         self._map_refresher = _Refresher(settings.live_map_interval)
 
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._tf = node.create_publisher(TFMessage, "/tf", 100) if settings.publish_tf else None
-        self._odometry = node.create_publisher(Odometry, "~/odometry", 100)
         self._path = node.create_publisher(Path, "~/path", 1)
         self._depth = node.create_publisher(Image, "~/depth/image", settings.window)
         self._depth_info = node.create_publisher(CameraInfo, "~/depth/camera_info", settings.window)
         self._points = node.create_publisher(PointCloud2, "~/points", settings.window)
         self._map = node.create_publisher(PointCloud2, "~/map", latched)
 
-    def publish(self, update: Update) -> None:
+    def publish(self, update: Update, clock: ImageClock) -> None:
         """Poses go first, so that TF resolves at a depth's stamp when the depth arrives."""
+        before = self.poses.newest
+        self.poses.send_ready_tf()
         poses = [*update.poses, *(frame.pose for frame in update.depths)]
         for pose in sorted(poses, key=lambda pose: pose.stamp_ns):
-            if pose.stamp_ns not in self._segment_by_stamp:
-                self._publish_pose(pose)
+            self.poses.publish(pose, clock.image_ns(pose.stamp_ns))
         for frame in update.depths:
-            # After a merge, the TF already sent for this stamp has another origin and unit.
-            if self._segment_by_stamp.get(frame.pose.stamp_ns) == frame.pose.segment:
-                self._publish_depth(frame)
+            # After a merge or a rescaling, the TF sent for this stamp has another origin and unit.
+            placed = self.poses.placed.get(frame.pose.stamp_ns)
+            if placed and placed.matches(frame.pose):
+                self._publish_depth(frame, placed)
         self._path_refresher.stale |= bool(poses)
         self._map_refresher.stale |= bool(update.depths)
+        newest = self.poses.newest
+        if (
+            before
+            and newest
+            and not (newest.matches(before) and newest.map_frame == before.map_frame)
+        ):
+            self._withdraw(before)
+            self._map_refresher.stale = True
 
-    def refresh(self, current_segment: Callable[[int], Segment | None]) -> None:
+    def map_has_moved(self) -> None:
+        self._map_refresher.stale = self._path_refresher.stale = True
+
+    def refresh(self, current_segment: Callable[[int], Segment | None], clock: ImageClock) -> None:
         """Publish the path and the map where they have changed and are due."""
+        if not (newest := self.poses.newest):
+            return
         if self._path.get_subscription_count():
-            self._path_refresher.run(lambda: self._publish_path(current_segment(0)))
+            self._path_refresher.run(lambda: self._publish_path(current_segment(0), newest, clock))
         max_points = self._settings.live_map_points
-        self._map_refresher.run(lambda: self._publish_map(current_segment(max_points)))
+        self._map_refresher.run(lambda: self._publish_map(current_segment(max_points), newest))
 
     def restart(self) -> None:
         """Forget the run. Its stamps may come again, as they do when a bag loops."""
-        self._withdraw_segment()
-        self.newest = None
-        self._segment_by_stamp.clear()
+        if self.poses.newest:
+            self._withdraw(self.poses.newest)
+        self.poses.restart()
 
-    def _withdraw_segment(self) -> None:
-        if self.newest:
-            header = conversions.to_header(self.newest.stamp_ns, self._settings.map_frame)
-            self._path.publish(Path(header=header))
-            self._map.publish(conversions.to_point_cloud(header, _NO_POINTS))
+    def _withdraw(self, last: Placed) -> None:
+        header = last.header(last.map_frame)
+        self._path.publish(Path(header=header))
+        self._map.publish(conversions.to_point_cloud(header, _NO_POINTS))
 
-    def _publish_pose(self, pose: Pose) -> None:
-        self._segment_by_stamp[pose.stamp_ns] = pose.segment
-        if len(self._segment_by_stamp) > _REMEMBERED_STAMPS:
-            self._segment_by_stamp.popitem(last=False)
-        header = conversions.to_header(pose.stamp_ns, self._settings.map_frame)
-        fields = header, self._settings.camera_frame, pose.map_from_camera
-        if self._tf:
-            _offer(self._tf, lambda: TFMessage(transforms=[conversions.to_transform(*fields)]))
+    def _publish_depth(self, frame: DepthFrame, placed: Placed) -> None:
+        header = placed.header(placed.camera_frame)
+        offer(self._depth_info, lambda: conversions.to_camera_info(header, frame.camera))
+        offer(self._depth, lambda: conversions.to_depth_image(header, frame.depth))
+        offer(self._points, lambda: conversions.to_point_cloud(header, frame.cloud))
 
-        # TF sorts what comes late into its history. Odometry must go forward in time.
-        if self.newest is None or pose.stamp_ns > self.newest.stamp_ns:
-            if self.newest and pose.segment != self.newest.segment:
-                self._withdraw_segment()
-            self.newest = pose
-            _offer(self._odometry, lambda: conversions.to_odometry(*fields))
+    def _publish_path(self, segment: Segment | None, newest: Placed, clock: ImageClock) -> bool:
+        if not (segment and _fits(segment, newest)):
+            return False
+        kept = evenly_spaced(len(segment.stamps_ns), MAX_PATH_POSES)
+        stamps_ns = [clock.image_ns(run_ns) for run_ns in segment.stamps_ns[kept].tolist()]
+        header = newest.header(newest.map_frame)
+        self._path.publish(conversions.to_path(header, stamps_ns, segment.map_from_camera[kept]))
+        return True
 
-    def _publish_depth(self, frame: DepthFrame) -> None:
-        header = conversions.to_header(frame.pose.stamp_ns, self._settings.camera_frame)
-        _offer(self._depth_info, lambda: conversions.to_camera_info(header, frame.camera))
-        _offer(self._depth, lambda: conversions.to_depth_image(header, frame.depth))
-        _offer(self._points, lambda: conversions.to_point_cloud(header, frame.cloud))
-
-    def _publish_path(self, segment: Segment | None) -> None:
-        if segment and (count := len(segment.stamps_ns)):
-            kept = evenly_spaced(count, MAX_PATH_POSES)
-            header = conversions.to_header(segment.stamps_ns[-1], self._settings.map_frame)
-            self._path.publish(
-                conversions.to_path(header, segment.stamps_ns[kept], segment.map_from_camera[kept])
-            )
-
-    def _publish_map(self, segment: Segment | None) -> None:
-        if segment and len(segment.stamps_ns):
-            header = conversions.to_header(segment.stamps_ns[-1], self._settings.map_frame)
-            self._map.publish(conversions.to_point_cloud(header, segment.cloud))
+    def _publish_map(self, segment: Segment | None, newest: Placed) -> bool:
+        if not (segment and _fits(segment, newest)):
+            return False
+        header = newest.header(newest.map_frame)
+        self._map.publish(conversions.to_point_cloud(header, segment.cloud))
+        return True
 
 
-def _offer(publisher: Publisher, build: Callable[[], Any]) -> None:
-    if publisher.get_subscription_count():
-        publisher.publish(build())
+def _fits(segment: Segment, newest: Placed) -> bool:
+    """A segment becomes metric between two poses, and TF follows with the next."""
+    return len(segment.stamps_ns) > 0 and segment.metric == newest.metric

@@ -1,24 +1,26 @@
-"""One run: image messages to a `Reconstructor`, from the first image to a reset or the exit."""
+"""One run: images and samples to a `Reconstructor`, from the first image to a reset or the exit."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
-from wat3r_core.frames import Frame
+from wat3r_core.frames import Frame, Sample
 from wat3r_core.prediction import Predictor
 from wat3r_core.readers.messages import ImageDecoder, calibration_from_message
 from wat3r_core.reconstructor import Reconstructor
-from wat3r_core.results import Reconstruction, State, Update
+from wat3r_core.results import Reconstruction, State, Status, Update
 from wat3r_core.settings import Settings
+from wat3r_ros.image_clock import ImageClock
+from wat3r_ros.robot import Robot
 from wat3r_ros.subscriptions import Arrival
 
 CAMERA_INFO_WAIT_S = 1.5
 FLUSH_AFTER_S = 1.0
 _MAX_HELD_IMAGES = 120
-_LATE_IMAGES_FOR_REWIND = 5
 
 
 class Run:
@@ -32,40 +34,52 @@ class Run:
         predictor: Predictor,
         settings: Settings,
         calibration: Calibration | None,
-        publish: Callable[[Update], None],
+        robot: Robot,
+        publish: Callable[[Update, ImageClock], None],
     ) -> None:
         self.camera_info: object | None = None
         self.reconstructor: Reconstructor | None = None
         self.state = State.INITIALISING
+        self.clock = ImageClock()
         self.calibration = calibration
-        self.newest: Arrival | None = None
+        self.topic = ""
         self.started_s = math.inf
         self.unreadable = 0
         self.image_fault = ""
-        self._predictor, self._settings, self._publish = predictor, settings, publish
+        self._predictor, self._settings = predictor, settings
+        self._robot, self._publish = robot, publish
         self._decoder = ImageDecoder()
-        self._held: deque[Arrival] = deque(maxlen=_MAX_HELD_IMAGES)
+        self._held_frames: deque[Frame] = deque(maxlen=_MAX_HELD_IMAGES)
+        self._held_samples: list[Sample] = []
         self._calibration_warning = ""
         self._first_fault = ""
-        self._late_in_a_row = 0
         self._flush_at_s = math.inf
 
     @property
-    def rewound(self) -> bool:
-        """Whether time has gone back for good, as when a bag loops."""
-        return self._late_in_a_row >= _LATE_IMAGES_FOR_REWIND
+    def status(self) -> Status:
+        """With the sensors whose messages give no samples."""
+        status = self.reconstructor.status if self.reconstructor else Status()
+        return replace(status, sensors=status.sensors + self._robot.rig.reports)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         return self._own_warnings() + (self.reconstructor.warnings if self.reconstructor else ())
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: Arrival, *, set_back: bool = False) -> None:
+        """Its pose is published on return. `poll` then does the work that can wait."""
         self.started_s = min(self.started_s, time.monotonic())
-        if self.newest and arrival.stamp_ns < self.newest.stamp_ns:
-            self._late_in_a_row += 1
-        else:
-            self._late_in_a_row, self.newest = 0, arrival
-        self._held.append(arrival)
+        run_ns = self.clock.run_ns(arrival.stamp_ns, arrival.received_ns, set_back=set_back)
+        try:
+            frame = Frame(run_ns, self._decoder.decode(arrival.message))
+        except InputError as error:
+            self.unreadable += 1
+            self.image_fault = str(error)
+            self._first_fault = self._first_fault or self.image_fault
+            return
+        self.image_fault, self.topic = "", arrival.topic
+        # A late frame is dropped and counted further on. It must not turn back the sensors' clock.
+        is_late = run_ns != self.clock.newest_ns
+        self._held_frames.append(frame if is_late else self._robot.mounted(frame, arrival))
         self._track_held()
 
     def poll(self) -> None:
@@ -78,40 +92,41 @@ class Run:
     def result(self) -> Reconstruction | None:
         """The run so far, or None if no image has a pose."""
         result = self.reconstructor.result(self._own_warnings()) if self.reconstructor else None
-        return result if result and result.segments else None
+        if not (result and result.segments):
+            return None
+        return replace(result, sensors=result.sensors + self._robot.rig.reports)
 
     def close(self) -> None:
         if self.reconstructor:
             self.reconstructor.close()
 
     def _track_held(self) -> None:
-        waited_s = time.monotonic() - self.started_s
-        if not (self.calibration or self.camera_info or waited_s > CAMERA_INFO_WAIT_S):
+        self._held_samples += self._robot.samples()
+        if not (reconstructor := self.reconstructor or self._start()):
             return
-        while self._held:
-            arrival = self._held.popleft()
-            try:
-                frame = Frame(arrival.stamp_ns, self._decoder.decode(arrival.message))
-            except InputError as error:
-                self.unreadable += 1
-                self.image_fault = str(error)
-                self._first_fault = self._first_fault or self.image_fault
-                continue
-            self.image_fault = ""
-            if not self.reconstructor:
-                self.calibration = self.calibration or self._announced_calibration(arrival, frame)
-                self.reconstructor = Reconstructor(
-                    self._predictor, self._settings, self.calibration, live=True
-                )
-            self._take(self.reconstructor.add_frame(frame))
+        for sample in self._held_samples:
+            reconstructor.add_sample(sample)
+        self._held_samples.clear()
+        while self._held_frames:
+            self._take(reconstructor.add_frame(self._held_frames.popleft()))
             self._flush_at_s = time.monotonic() + FLUSH_AFTER_S
 
-    def _announced_calibration(self, arrival: Arrival, frame: Frame) -> Calibration | None:
+    def _start(self) -> Reconstructor | None:
+        waited_s = time.monotonic() - self.started_s
+        is_due = self.calibration or self.camera_info or waited_s > CAMERA_INFO_WAIT_S
+        if is_due and self._held_frames:
+            self.calibration = self.calibration or self._announced_calibration(self._held_frames[0])
+            self.reconstructor = Reconstructor(
+                self._predictor, self._settings, self.calibration, live=True
+            )
+        return self.reconstructor
+
+    def _announced_calibration(self, frame: Frame) -> Calibration | None:
         fault = f"No CameraInfo came within {CAMERA_INFO_WAIT_S} s of the first image."
         if self.camera_info:
             height, width, _ = frame.rgb.shape
             try:
-                if calibration := calibration_from_message(self.camera_info, arrival.topic):
+                if calibration := calibration_from_message(self.camera_info, self.topic):
                     return calibration.resized(width, height)
                 fault = "The CameraInfo's camera matrix is empty."
             except InputError as error:
@@ -123,9 +138,9 @@ class Run:
 
     def _take(self, update: Update) -> None:
         self.state = update.state
-        self._publish(update)
+        self._publish(update, self.clock)
 
     def _own_warnings(self) -> tuple[str, ...]:
         unreadable = f"Some images are unreadable. The first: {self._first_fault}"
         warnings = (self._calibration_warning, unreadable if self.unreadable else "")
-        return tuple(filter(None, warnings))
+        return (*filter(None, (*warnings, self.clock.warning)), *self._robot.rig.warnings)

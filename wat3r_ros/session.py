@@ -1,5 +1,6 @@
 """The work of the node's feed thread: load the model, then one run after another."""
 
+import gc
 import time
 from concurrent.futures import Future
 from dataclasses import replace
@@ -14,7 +15,10 @@ from wat3r_core.readers.calibration_files import read_calibration
 from wat3r_core.results import Update
 from wat3r_core.settings import Settings
 from wat3r_ros.diagnostics import Progress
+from wat3r_ros.image_clock import ImageClock
 from wat3r_ros.publishers import Publishers
+from wat3r_ros.rewinds import RewindWatch
+from wat3r_ros.robot import Robot
 from wat3r_ros.run import Run
 from wat3r_ros.saving import Saver
 from wat3r_ros.subscriptions import Arrival
@@ -26,9 +30,12 @@ class Session:
     Any thread may read `progress` and call `set_camera_info`: each is one object, replaced whole.
     """
 
-    def __init__(self, settings: Settings, publishers: Publishers, logger: Any) -> None:
+    def __init__(
+        self, settings: Settings, robot: Robot, publishers: Publishers, logger: Any
+    ) -> None:
         self.progress = Progress(model=settings.model, device=settings.device)
         self._settings, self._publishers, self._logger = settings, publishers, logger
+        self._robot, self._rewinds = robot, RewindWatch()
         self._calibration = (
             read_calibration(Path(settings.calibration).expanduser())
             if settings.calibration
@@ -47,21 +54,48 @@ class Session:
 
         self._predictor = load_predictor(self._settings)
         self.progress = Progress(model=self._predictor.name, device=self._predictor.device)
+        gc.freeze()  # A full collection would visit all of torch, which takes several frames' time.
         self._begin_run()
 
     def add(self, arrival: Arrival) -> None:
-        if self._run and self._run.rewound:
-            self._logger.warning("The images' stamps went back in time. A new run starts.")
+        verdict = self._rewinds.judge(arrival)
+        if verdict.looped and self._run and self._run.topic:
+            self._logger.warning("The images' stamps went back, as a bag's do. A new run starts.")
             self.reset()
-        self._advance(arrival)
+        if run := self._run:
+            run.camera_info = self._camera_info
+            for each in verdict.arrivals:
+                run.add(each, set_back=verdict.set_back)
+        delay_s = time.monotonic() - arrival.received_s
+        self.poll()
         self.progress = replace(
-            self.progress,
-            images=self.progress.images + 1,
-            tracking_delay_s=time.monotonic() - arrival.received_s,
+            self.progress, images=self.progress.images + 1, tracking_delay_s=delay_s
         )
 
     def poll(self) -> None:
-        self._advance(None)
+        if not (run := self._run):
+            return
+        run.camera_info = self._camera_info
+        run.poll()
+        status, poses = run.status, self._publishers.poses
+        if status.loops > self.progress.status.loops:
+            self._publishers.map_has_moved()
+        if run.reconstructor:
+            self._publishers.refresh(run.reconstructor.current_segment, run.clock)
+        self.progress = replace(
+            self.progress,
+            state=run.state,
+            status=status,
+            started=run.reconstructor is not None,
+            calibrated=run.calibration is not None,
+            keyframes=run.reconstructor.keyframes if run.reconstructor else 0,
+            segment=poses.newest.segment if poses.newest else 0,
+            map_frame=poses.newest.map_frame if poses.newest else "",
+            odom_owner=poses.odom_owner,
+            unreadable=run.unreadable,
+            image_fault=run.image_fault,
+            warnings=run.warnings + (poses.layout.warnings if poses.layout else ()),
+        )
 
     def save(self) -> Future[Path]:
         """Start to write the run as it stands."""
@@ -75,6 +109,7 @@ class Session:
         """Start a new run. The old one is being saved if a future is returned."""
         saved = self._end_run()
         self._publishers.restart()
+        self._robot.restart()
         self._begin_run()
         return saved
 
@@ -87,7 +122,9 @@ class Session:
             saved.result()
 
     def _begin_run(self) -> None:
-        self._run = Run(self._predictor, self._settings, self._calibration, self._publish)
+        self._run = Run(
+            self._predictor, self._settings, self._calibration, self._robot, self._publish
+        )
         self.progress = replace(self.progress, run=self.progress.run + 1)
         self.poll()
 
@@ -99,10 +136,10 @@ class Session:
 
     def _save_if_possible(self) -> Future[Path] | None:
         run = self._run
-        if not (self._saver and run and run.newest and (result := run.result())):
+        if not (self._saver and run and (result := run.result())):
             return None
         seconds = time.monotonic() - run.started_s
-        saved = self._saver.save(self.progress.run, result, run.newest.topic, seconds)
+        saved = self._saver.save(self.progress.run, result, run.topic, seconds)
         saved.add_done_callback(self._log_save)
         return saved
 
@@ -112,33 +149,11 @@ class Session:
         else:
             self._logger.info(f"Saved the run in {saved.result()}")
 
-    def _advance(self, arrival: Arrival | None) -> None:
-        if not (run := self._run):
-            return
-        run.camera_info = self._camera_info
-        if arrival:
-            run.add(arrival)
-        else:
-            run.poll()
-        if run.reconstructor:
-            self._publishers.refresh(run.reconstructor.current_segment)
-        self.progress = replace(
-            self.progress,
-            state=run.state,
-            started=run.reconstructor is not None,
-            calibrated=run.calibration is not None,
-            keyframes=run.reconstructor.keyframes if run.reconstructor else 0,
-            segment=self._publishers.newest.segment if self._publishers.newest else 0,
-            unreadable=run.unreadable,
-            image_fault=run.image_fault,
-            warnings=run.warnings,
-        )
-
-    def _publish(self, update: Update) -> None:
-        self._publishers.publish(update)
+    def _publish(self, update: Update, clock: ImageClock) -> None:
+        self._publishers.publish(update, clock)
         progress = replace(self.progress, poses=self.progress.poses + len(update.poses))
-        if update.depths and self._run and self._run.newest:
-            behind_ns = self._run.newest.stamp_ns - update.depths[-1].pose.stamp_ns
+        if update.depths and clock.newest_ns is not None:
+            behind_ns = clock.newest_ns - update.depths[-1].pose.stamp_ns
             progress = replace(
                 progress,
                 depths=progress.depths + len(update.depths),

@@ -1,4 +1,4 @@
-"""Finds the camera's topics, and subscribes with the type and QoS that their publishers have."""
+"""Finds the camera's topics, and hands on each image once."""
 
 import math
 import time
@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rclpy.clock import ROSClock
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from wat3r_core.readers.messages import stamp_ns
+from wat3r_ros.follower import Follower, is_remapped
 
 SILENCE_S = 2.0
 _QUEUE_DEPTH = 10
+_BOOT_NS = time.time_ns() - time.monotonic_ns()
 _COMPRESSED = "/compressed"
 _IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _INFO_TYPES = {"sensor_msgs/msg/CameraInfo": CameraInfo}
@@ -21,69 +23,24 @@ _INFO_TYPES = {"sensor_msgs/msg/CameraInfo": CameraInfo}
 
 @dataclass(frozen=True)
 class Arrival:
-    """An image message, not yet decoded. `received_s` is on the monotonic clock."""
+    """An image message, not yet decoded.
+
+    `received_s` is on the monotonic clock, and `received_ns` on that of `receipt_ns`.
+    """
 
     message: Any
     topic: str
     stamp_ns: int
     received_s: float
+    received_ns: int
 
 
-@dataclass(frozen=True)
-class _Offer:
-    message_type: type
-    reliability: ReliabilityPolicy
-    durability: DurabilityPolicy
-
-
-class _Follower:
-    """One topic's subscription, which is made anew when its publishers need another."""
-
-    def __init__(
-        self, node: Node, topic: str, types: dict[str, type], receive: Callable[[str, Any], None]
-    ) -> None:
-        self.topic = topic
-        self._node, self._types, self._receive = node, types, receive
-        self._subscription: Any = None
-        self._offer: _Offer | None = None
-
-    @property
-    def subscribed(self) -> bool:
-        return self._subscription is not None
-
-    def follow(self) -> None:
-        offer = self._current_offer()
-        if offer is None or offer == self._offer:
-            return
-        self.leave()
-        qos = QoSProfile(
-            depth=_QUEUE_DEPTH, reliability=offer.reliability, durability=offer.durability
-        )
-        self._offer = offer
-        self._subscription = self._node.create_subscription(
-            offer.message_type, self.topic, lambda message: self._receive(self.topic, message), qos
-        )
-
-    def leave(self) -> None:
-        if self.subscribed:
-            self._node.destroy_subscription(self._subscription)
-        self._subscription = self._offer = None
-
-    def _current_offer(self) -> _Offer | None:
-        """The most that all publishers give. Large images get lost unless they come reliably."""
-        publishers = self._node.get_publishers_info_by_topic(self.topic)
-        names = {publisher.topic_type for publisher in publishers}
-        name = next((name for name in self._types if name in names), None)
-        if name is None:
-            return None
-        profiles = [each.qos_profile for each in publishers if each.topic_type == name]
-        reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in profiles)
-        latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
-        return _Offer(
-            self._types[name],
-            ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
-            DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
-        )
+def receipt_ns(node: Node) -> int:
+    """Now, on a clock that nobody sets: a bag's or a simulator's, or else a steady one."""
+    clock = node.get_clock()
+    if isinstance(clock, ROSClock) and clock.ros_time_is_active:
+        return clock.now().nanoseconds
+    return _BOOT_NS + time.monotonic_ns()
 
 
 class CameraTopics:
@@ -104,11 +61,15 @@ class CameraTopics:
 
         image = node.resolve_topic_name("image")
         names = [image] if image.endswith(_COMPRESSED) else [image, image + _COMPRESSED]
-        self._images = [_Follower(node, name, _IMAGE_TYPES, self._receive) for name in names]
+        self._images = [
+            Follower(node, name, _IMAGE_TYPES, self._receive, _QUEUE_DEPTH) for name in names
+        ]
         self._infos = []
         if on_camera_info:
             self._infos = [
-                _Follower(node, name, _INFO_TYPES, lambda _, message: on_camera_info(message))
+                Follower(
+                    node, name, _INFO_TYPES, lambda _, info: on_camera_info(info), _QUEUE_DEPTH
+                )
                 for name in _camera_info_topics(node, image)
             ]
 
@@ -128,7 +89,7 @@ class CameraTopics:
                 follower.leave()
             else:
                 follower.follow()
-                found = follower.subscribed
+                found = follower.subscription is not None
         first, *copies = self._images
         first.follow()
         for follower in copies:
@@ -163,7 +124,7 @@ class CameraTopics:
             and now_s - newest.received_s < SILENCE_S
         ):
             return  # The other topic brought this image already.
-        for arrival in self._stamped(Arrival(message, topic, stamp, now_s)):
+        for arrival in self._stamped(Arrival(message, topic, stamp, now_s, receipt_ns(self._node))):
             self.received += 1
             self.newest = arrival
             self._on_image(arrival)
@@ -181,7 +142,7 @@ class CameraTopics:
 def _camera_info_topics(node: Node, image: str) -> list[str]:
     """In order of preference. A remapped `camera_info` is the user's choice, and the only one."""
     named = node.resolve_topic_name("camera_info")
-    if named != node.resolve_topic_name("camera_info", only_expand=True):
+    if is_remapped(node, "camera_info"):
         return [named]
     sibling = image.removesuffix(_COMPRESSED).rpartition("/")[0] + "/camera_info"
     return list(dict.fromkeys([sibling, named]))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,3 +71,43 @@ def views(dive):
 @pytest.fixture(scope="session")
 def frames(views):
     return [view.frame for view in views]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """What the node's `Reconstructor` answers, in place of the real one."""
+    from support.ros_script import Script, ScriptedReconstructor
+
+    script, model = Script(), SimpleNamespace(name="script", device="cpu")
+    monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: model)
+    monkeypatch.setattr(
+        "wat3r_ros.run.Reconstructor", lambda *_, **__: ScriptedReconstructor(script)
+    )
+    return script
+
+
+@pytest.fixture
+def start_node(start_vehicle, monkeypatch):
+    """Starts the node with the given ROS arguments, and returns the vehicle that spins it."""
+    from wat3r_ros.node import Wat3rNode
+
+    monkeypatch.setattr("wat3r_ros.diagnostics.INTERVAL_S", 0.1)
+    nodes = []
+
+    def start(*arguments):
+        vehicle = start_vehicle(*arguments)
+        vehicle.listen()
+        nodes.append(Wat3rNode())
+        vehicle.executor.add_node(nodes[-1])
+        return vehicle
+
+    yield start
+    for node in nodes:
+        node.close()
+
+
+@pytest.fixture
+def scripted(script, start_node):
+    from support.ros_script import Robot
+
+    return lambda *arguments: Robot(start_node(*arguments))

@@ -5,7 +5,7 @@ import ast
 import yaml
 from support.shared import ROOT
 
-from wat3r_core.settings import DECLARATIONS, Settings, read_settings_file
+from wat3r_core.settings import DECLARATIONS, SENSOR_KINDS, Settings, read_settings_file
 
 
 def constant(path, name):
@@ -34,3 +34,12 @@ def test_rviz_shows_the_nodes_topics_in_its_map_frame():
 def test_the_launch_file_waits_for_the_words_that_the_node_logs():
     ready = constant("wat3r_ros/node.py", "READY")
     assert constant("launch/reconstruct.launch.py", "READY") == ready.encode()
+
+
+def test_the_launch_file_takes_each_sensors_topic_into_a_setting():
+    arguments, settings = (
+        constant("launch/reconstruct.launch.py", name) for name in ("ARGUMENTS", "SETTINGS")
+    )
+    assert settings.keys() <= arguments.keys()
+    assert set(settings.values()) <= {declared.name for declared in DECLARATIONS}
+    assert [settings[kind] for kind in SENSOR_KINDS] == [f"{kind}_topic" for kind in SENSOR_KINDS]

@@ -5,8 +5,8 @@ from support import ros
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import nudge
 from wat3r_core.readers.messages import calibration_from_message, stamp_ns
-from wat3r_core.results import Cloud
-from wat3r_ros import conversions
+from wat3r_core.results import Cloud, Motion
+from wat3r_ros import conversions, watermark
 
 HEADER = conversions.to_header(1_700_000_000_123_456_789, "map")
 
@@ -26,8 +26,8 @@ def test_a_stamp_keeps_every_nanosecond():
 def test_tf_odometry_and_path_carry_the_pose(seed):
     pose = nudge(np.eye(4), np.random.default_rng(seed).normal(0, 2, 6))
     tf = sent(conversions.to_transform(HEADER, "camera", pose))
-    odometry = sent(conversions.to_odometry(HEADER, "camera", pose))
-    (step,) = sent(conversions.to_path(HEADER, np.array([7]), pose[None])).poses
+    odometry = sent(conversions.to_odometry(HEADER, "camera", pose, None))
+    (step,) = sent(conversions.to_path(HEADER, [7], pose[None])).poses
     assert np.allclose(ros.as_matrix(tf.transform.translation, tf.transform.rotation), pose)
     for each in (odometry.pose.pose, step.pose):
         assert np.allclose(ros.as_matrix(each.position, each.orientation), pose)
@@ -35,10 +35,34 @@ def test_tf_odometry_and_path_carry_the_pose(seed):
     assert (stamp_ns(step.header), step.header.frame_id) == (7, "map")
 
 
-def test_odometry_has_no_weight_in_a_filter():
-    odometry = sent(conversions.to_odometry(HEADER, "camera", np.eye(4)))
+def test_odometry_without_a_motion_has_no_weight_in_a_filter():
+    odometry = sent(conversions.to_odometry(HEADER, "camera", np.eye(4), None))
     for covariance in (odometry.pose.covariance, odometry.twist.covariance):
         assert np.linalg.eigvalsh(covariance.reshape(6, 6)).min() >= 1e6
+
+
+def test_the_poses_covariance_is_in_the_parents_axes_and_the_twists_in_the_childs():
+    heading_north = nudge(np.eye(4), np.array([0, 0, np.pi / 2, 1, 2, 3]))
+    variances = np.diag([1.0, 2, 3, 4, 5, 6])
+    motion = Motion(np.eye(4), variances, np.arange(6), 10 * variances)
+    odometry = sent(conversions.to_odometry(HEADER, "base_link", heading_north, motion))
+    assert np.allclose(odometry.pose.covariance.reshape(6, 6), np.diag([2, 1, 3, 5, 4, 6]))
+    assert np.allclose(odometry.twist.covariance.reshape(6, 6), 10 * variances)
+    twist = odometry.twist.twist
+    assert [getattr(v, axis) for v in (twist.linear, twist.angular) for axis in "xyz"] == [
+        *range(6)
+    ]
+
+
+def test_our_quaternions_are_told_from_unit_ones_after_the_wire():
+    for step in np.random.default_rng(0).normal(0, 2, (200, 6)):
+        message = conversions.to_transform(HEADER, "camera", nudge(np.eye(4), step))
+        ours = sent(message).transform.rotation
+        assert watermark.is_ours(ours)
+        xyzw = np.array([ours.x, ours.y, ours.z, ours.w])
+        for theirs in (xyzw / np.linalg.norm(xyzw), xyzw.astype(np.float32), xyzw.round(6)):
+            ours.x, ours.y, ours.z, ours.w = theirs.tolist()
+            assert not watermark.is_ours(ours)
 
 
 def test_depth_keeps_its_unknowns_and_its_rows():

@@ -11,7 +11,6 @@ from support.double import StrongNetwork
 
 from wat3r_core.camera import Camera
 from wat3r_core.models import predictor
-from wat3r_ros.node import Wat3rNode
 
 
 @pytest.fixture
@@ -22,20 +21,8 @@ def network(monkeypatch, dive):
 
 
 @pytest.fixture
-def start(start_vehicle, network):
-    """Starts the node with the given ROS arguments, and returns the vehicle that spins it."""
-    nodes = []
-
-    def start(*arguments):
-        vehicle = start_vehicle(*arguments)
-        vehicle.listen()
-        nodes.append(Wat3rNode())
-        vehicle.executor.add_node(nodes[-1])
-        return vehicle
-
-    yield start
-    for node in nodes:
-        node.close()
+def start(network, start_node):
+    return start_node
 
 
 def calibrated_camera(vehicle, dive):

@@ -3,7 +3,7 @@ from support import ros
 from support.shared import ROOT
 
 from wat3r_core.errors import InputError
-from wat3r_core.settings import DECLARATIONS, Settings
+from wat3r_core.settings import DECLARATIONS, Settings, read_settings_file
 from wat3r_ros.parameters import declare_settings
 
 
@@ -39,6 +39,13 @@ def test_ros_reads_the_parameter_file_in_any_namespace(node_with):
     assert declare_settings(node) == Settings(window=6)
 
 
+def test_ros_reads_the_bluerov2_file_and_a_bare_off(node_with):
+    path = ROOT / "config/bluerov2.yaml"
+    settings = declare_settings(node_with("--params-file", str(path), "-p", "imu_topic:=off"))
+    assert settings == Settings().updated(read_settings_file(path) | {"imu_topic": "off"})
+    assert settings.mount("range")[3:] == (0, 90, 0)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -48,6 +55,7 @@ def test_ros_reads_the_parameter_file_in_any_namespace(node_with):
         ("publish_tf:=3", "true or false"),
         ("map_frame:=/map", "leading slash"),
         ("map_frame:=wat3r_camera", "two different names"),
+        ("map_frame:=map", "'world_frame' and 'map_frame' must be two different names"),
     ],
 )
 def test_a_bad_override_is_refused(node_with, override, message):

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
@@ -8,9 +8,12 @@ from wat3r_core.camera import Camera
 from wat3r_core.readers.messages import stamp_ns
 from wat3r_core.results import Cloud, DepthFrame, Pose, Segment, State, Update
 from wat3r_core.settings import Settings
+from wat3r_ros.image_clock import ImageClock
 from wat3r_ros.publishers import MAX_PATH_POSES, Publishers
+from wat3r_ros.robot import Robot
 
 CLOUD = Cloud(np.ones((5, 3), np.float32), np.ones((5, 3), np.uint8))
+CLOCK = ImageClock()
 
 
 @dataclass
@@ -36,6 +39,10 @@ class Outlets(dict):
         return self.setdefault(topic, Outlet(self.listeners))
 
 
+def publishers_on(node, settings):
+    return Publishers(node, settings, Robot(settings, list))
+
+
 def update(poses=(), depths=(), segment=0):
     def pose(stamp):
         return Pose(stamp, np.eye(4), segment)
@@ -51,44 +58,44 @@ def segment_of(count):
 
 def test_tf_has_each_stamp_once_and_odometry_only_goes_forward():
     node = Outlets()
-    publishers = Publishers(node, Settings())
-    publishers.publish(update(poses=[3, 4, 5]))
-    publishers.publish(update(poses=[6], depths=[1, 4, 6]))
+    publishers = publishers_on(node, Settings())
+    publishers.publish(update(poses=[3, 4, 5]), CLOCK)
+    publishers.publish(update(poses=[6], depths=[1, 4, 6]), CLOCK)
     assert [stamp_ns(tf.transforms[0].header) for tf in node["/tf"].sent] == [3, 4, 5, 1, 6]
     assert [stamp_ns(each.header) for each in node["~/odometry"].sent] == [3, 4, 5, 6]
 
     publishers.restart()
-    publishers.publish(update(poses=[3]))
+    publishers.publish(update(poses=[3]), CLOCK)
     assert stamp_ns(node["/tf"].sent[-1].transforms[0].header) == 3
 
 
 def test_depth_is_not_sent_against_the_tf_of_a_segment_that_was_merged_away():
     node = Outlets()
-    publishers = Publishers(node, Settings())
-    publishers.publish(update(poses=[3], segment=7))
-    publishers.publish(update(poses=[4], depths=[3, 4], segment=0))
+    publishers = publishers_on(node, Settings())
+    publishers.publish(update(poses=[3], segment=7), CLOCK)
+    publishers.publish(update(poses=[4], depths=[3, 4], segment=0), CLOCK)
     for topic in ("~/points", "~/depth/image"):
         assert [stamp_ns(each.header) for each in node[topic].sent] == [4]
 
 
-def test_only_the_latched_map_is_built_for_nobody():
+def test_only_tf_and_the_latched_map_are_built_for_nobody():
     node = Outlets(listeners=0)
-    publishers = Publishers(node, Settings())
-    publishers.publish(update(poses=[1], depths=[1]))
-    publishers.refresh(segment_of(2))
-    assert [topic for topic, outlet in node.items() if outlet.sent] == ["~/map"]
+    publishers = publishers_on(node, Settings())
+    publishers.publish(update(poses=[1], depths=[1]), CLOCK)
+    publishers.refresh(segment_of(2), CLOCK)
+    assert [topic for topic, outlet in node.items() if outlet.sent] == ["/tf", "~/map"]
 
     node["~/path"].listeners = 1
-    publishers.refresh(segment_of(2))
+    publishers.refresh(segment_of(2), CLOCK)
     assert len(node["~/path"].sent) == 1
 
 
 def test_the_map_is_throttled_and_the_path_is_bounded():
     node = Outlets()
-    publishers = Publishers(node, Settings(live_map_interval=3600.0))
+    publishers = publishers_on(node, Settings(live_map_interval=3600.0))
     for stamp in range(3):
-        publishers.publish(update(depths=[stamp]))
-        publishers.refresh(segment_of(5000))
+        publishers.publish(update(depths=[stamp]), CLOCK)
+        publishers.refresh(segment_of(5000), CLOCK)
     assert len(node["~/map"].sent) == 1
     stamps = [stamp_ns(pose.header) for pose in node["~/path"].sent[0].poses]
     assert (len(stamps), stamps[0], stamps[-1]) == (MAX_PATH_POSES, 0, 4999)
@@ -96,10 +103,10 @@ def test_the_map_is_throttled_and_the_path_is_bounded():
 
 def test_a_new_segment_withdraws_the_path_and_the_map():
     node = Outlets()
-    publishers = Publishers(node, Settings())
-    publishers.publish(update(depths=[1]))
-    publishers.refresh(segment_of(2))
-    publishers.publish(update(poses=[2], segment=1))
+    publishers = publishers_on(node, Settings())
+    publishers.publish(update(depths=[1]), CLOCK)
+    publishers.refresh(segment_of(2), CLOCK)
+    publishers.publish(update(poses=[2], segment=1), CLOCK)
     assert [cloud.width for cloud in node["~/map"].sent] == [5, 0]
     assert [len(path.poses) for path in node["~/path"].sent] == [2, 0]
 
@@ -108,8 +115,16 @@ def test_a_new_segment_withdraws_the_path_and_the_map():
 def test_frames_and_tf_follow_the_settings(publish_tf):
     node = Outlets()
     settings = Settings(map_frame="seabed", camera_frame="eye", publish_tf=publish_tf)
-    Publishers(node, settings).publish(update(depths=[1]))
+    publishers_on(node, settings).publish(update(depths=[1]), CLOCK)
     (odometry,) = node["~/odometry"].sent
     assert (odometry.header.frame_id, odometry.child_frame_id) == ("seabed", "eye")
     assert node["~/points"].sent[0].header.frame_id == "eye"
     assert ("/tf" in node) == publish_tf
+
+
+def test_a_map_that_is_in_metres_before_any_pose_is_held_back():
+    node = Outlets()
+    publishers = publishers_on(node, Settings())
+    publishers.publish(update(depths=[1]), CLOCK)
+    publishers.refresh(lambda _: replace(segment_of(2)(0), scale_source="dvl"), CLOCK)
+    assert not node["~/map"].sent and not node["~/path"].sent

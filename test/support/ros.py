@@ -21,17 +21,18 @@ if not (find_spec("rclpy") and find_spec("tf2_msgs")):
     unavailable("needs ROS 2, or the wheels that `make test` installs on Linux x86_64 with cmake")
 
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry, Path
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, FluidPressure, Image, PointCloud2
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from wat3r_ros.conversions import to_camera_info, to_header
 
 PATIENCE_S = 120
+OK, WARN = DiagnosticStatus.OK, DiagnosticStatus.WARN
 RELIABLE = QoSProfile(depth=100)
 BEST_EFFORT = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -69,7 +70,7 @@ class Vehicle:
         while not (result := condition()):
             self.check_alive()
             assert time.monotonic() < deadline, f"Gave up on {what}. Last heard: {self.status}"
-            self.executor.spin_once(timeout_sec=0.02)
+            self.executor.spin_once(timeout_sec=0.01)
         return result
 
     def pause(self, seconds):
@@ -98,11 +99,11 @@ class Vehicle:
 
         self.wait(idle, "the images to be handled")
 
-    def advertise(self, kind, topic, qos=RELIABLE):
+    def advertise(self, kind, topic, qos=RELIABLE, pause_s=0.5):
         """A publisher, once the node has subscribed to it."""
         publisher = self.node.create_publisher(kind, topic, qos)
         self.wait(publisher.get_subscription_count, f"a subscriber to {topic}")
-        self.pause(0.5)  # The subscriber's side of a match may follow the publisher's.
+        self.pause(pause_s)  # The subscriber's side of a match may follow the publisher's.
         return publisher
 
     def play(self, frames, send):
@@ -146,6 +147,10 @@ def jpeg_image(frame):
 
 def camera_info(camera):
     return to_camera_info(to_header(0, "camera"), camera)
+
+
+def pressure(stamp):
+    return FluidPressure(header=to_header(stamp, "base_link"), fluid_pressure=2e5)
 
 
 def as_matrix(position, orientation):
