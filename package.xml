@@ -11,6 +11,7 @@
   <exec_depend>python3-pip</exec_depend>
   <exec_depend>python3-venv</exec_depend>
 
+  <!-- marine_acoustic_msgs is optional: where it is installed, the node takes its Dvl too. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

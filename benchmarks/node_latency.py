@@ -20,6 +20,8 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
@@ -41,7 +43,9 @@ TARGET_S = 0.05
 _SPEED_M_S = 0.4
 _TURN_RADIUS_M = 3.0
 _PATIENCE_S = 120.0
-_SETTLE_S = 2.0
+_SETTLE_S = 4.0
+_INFO_TOPIC = "/camera_info"
+_LATCHED = (_INFO_TOPIC, STATIC_TF_TOPIC)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Packet:
 
 @dataclass(frozen=True)
 class Timing:
-    """`latency_s` (N,) is infinite for an image that got no pose. `status` is the last report."""
+    """`latency_s` (N,) is infinite for an image that got no pose. `status` is from the dive's end."""
 
     latency_s: np.ndarray
     status: dict[str, str]
@@ -68,7 +72,7 @@ class Timing:
             first = posed.argmax()
             levels_ms = 1000 * np.percentile(self.latency_s[posed], [50, 95, 99, 100])
             lines += [
-                f"The first pose is of image {first}; from there on, {posed[first:].mean():.1%}",
+                f"From the first posed image, {first}, on: {posed[first:].mean():.1%}",
                 f"Within {1000 * TARGET_S:.0f} ms: {(self.latency_s <= TARGET_S).mean():.1%}",
                 "Latency, ms: median {:.0f}, 95% {:.0f}, 99% {:.0f}, most {:.0f}".format(
                     *levels_ms
@@ -84,9 +88,16 @@ def rendered_packets(seconds: float, seed: int) -> list[Packet]:
     turn = arc(_TURN_RADIUS_M, np.degrees(_SPEED_M_S * seconds / _TURN_RADIUS_M))
     path = plan_path(seabed, [turn], RATE_HZ, Vehicle(speed_m_s=_SPEED_M_S))
     dive = Dive(seabed, CAMERA, path, RATE_HZ)
-    info = to_camera_info(to_header(0, CAMERA_FRAME), CAMERA)
-    packets = [Packet(0, "/camera_info", CameraInfo, serialize_message(info))]
-    for record in instrument_records(Instruments(dive, seed), RAW_KINDS):
+    packets = sensor_packets(Instruments(dive, seed))
+    packets += [_image_packet(view.frame) for view in dive]
+    return sorted(packets, key=lambda packet: packet.stamp_ns)
+
+
+def sensor_packets(instruments: Instruments) -> list[Packet]:
+    """The calibration and the mounts, then the readings in time order."""
+    info = to_camera_info(to_header(0, CAMERA_FRAME), instruments.dive.camera)
+    packets = [Packet(0, _INFO_TOPIC, CameraInfo, serialize_message(info))]
+    for record in instrument_records(instruments, RAW_KINDS):
         name = record.message.__msgtype__
         package, _, kind = name.split("/")
         message_type = getattr(import_module(f"{package}.msg"), kind)
@@ -94,8 +105,15 @@ def rendered_packets(seconds: float, seed: int) -> list[Packet]:
         if kind == "Range":
             data += bytes(4)  # Jazzy has a variance here, and Humble reads no further.
         packets.append(Packet(record.stamp_ns, record.topic, message_type, data))
-    packets += [_image_packet(view.frame) for view in dive]
-    return sorted(packets, key=lambda packet: packet.stamp_ns)
+    return packets
+
+
+def advertise(node: Node, packets: Sequence[Packet]) -> dict[str, Publisher]:
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    return {
+        topic: node.create_publisher(message_type, topic, latched if topic in _LATCHED else 30)
+        for topic, message_type in {each.topic: each.message_type for each in packets}.items()
+    }
 
 
 def measure(packets: Sequence[Packet], settings: Sequence[str] = ()) -> Timing:
@@ -128,10 +146,10 @@ class _Player:
         self._node.create_subscription(PointCloud2, "/wat3r/points", lambda _: None, 10, raw=True)
 
     def play(self, packets: Sequence[Packet]) -> Timing:
-        publishers = {
-            topic: self._node.create_publisher(message_type, topic, _qos(topic))
-            for topic, message_type in {each.topic: each.message_type for each in packets}.items()
-        }
+        publishers = advertise(self._node, packets)
+        for packet in packets:
+            if packet.topic in _LATCHED:
+                publishers[packet.topic].publish(packet.data)
         self._wait(lambda: all(each.get_subscription_count() for each in publishers.values()))
         sent_s, start_s = {}, time.monotonic() + _SETTLE_S
         for packet in packets:
@@ -139,9 +157,10 @@ class _Player:
             if packet.message_type is Image:
                 sent_s[packet.stamp_ns] = time.monotonic()
             publishers[packet.topic].publish(packet.data)
+        status = self._status
         self._spin_until(time.monotonic() + _SETTLE_S)
         latency_s = [self._posed_s.get(stamp, np.inf) - at_s for stamp, at_s in sent_s.items()]
-        return Timing(np.array(latency_s), self._status)
+        return Timing(np.array(latency_s), status)
 
     def _on_odometry(self, message: Any) -> None:
         self._posed_s[stamp_ns(message.header)] = time.monotonic()
@@ -161,12 +180,6 @@ class _Player:
             raise Wat3rError(f"The node ended with status {self._process.returncode}.")
         while (left_s := end_s - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=left_s)
-
-
-def _qos(topic: str) -> QoSProfile:
-    if topic in (STATIC_TF_TOPIC, "/camera_info"):
-        return QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    return QoSProfile(depth=30)
 
 
 def _image_packet(frame: Frame) -> Packet:

@@ -33,9 +33,10 @@ ARGUMENTS = {
     "out": "A folder to save the run in.",
     "namespace": "The node's namespace.",
 }
+TRUTHS = ["", "true", "false", "True", "False"]
 SWITCHES = {
-    "rviz": "Open RViz.",
-    "use_sim_time": "Follow /clock. It is true by default with a bag.",
+    "rviz": ("Open RViz. Give metric for the view of a map in metres.", [*TRUTHS, "metric"]),
+    "use_sim_time": ("Follow /clock. It is true by default with a bag.", TRUTHS),
 }
 # The arguments that are settings, and the settings' names.
 SETTINGS = {
@@ -58,10 +59,8 @@ def generate_launch_description() -> LaunchDescription:
         for name, text in ARGUMENTS.items()
     ]
     switches = [
-        DeclareLaunchArgument(
-            name, default_value="", description=text, choices=["", "true", "false", "True", "False"]
-        )
-        for name, text in SWITCHES.items()
+        DeclareLaunchArgument(name, default_value="", description=text, choices=choices)
+        for name, (text, choices) in SWITCHES.items()
     ]
     return LaunchDescription([*arguments, *switches, OpaqueFunction(function=start)])
 
@@ -94,8 +93,10 @@ def start(context: object) -> list:
     actions = [node]
     if "bag" in given:
         actions.insert(0, play_when_ready(node, given["bag"]))
-    if values["rviz"].lower() == "true":
-        view = get_package_share_path("wat3r_ros") / "config" / "wat3r.rviz"
+    if values["rviz"].lower() in ("true", "metric"):
+        has_lengths = any(given.get(name, "off") != "off" for name in ("dvl", "range", "odom"))
+        name = "wat3r-metric" if has_lengths or values["rviz"] == "metric" else "wat3r"
+        view = get_package_share_path("wat3r_ros") / "config" / f"{name}.rviz"
         actions.append(
             Node(
                 package="rviz2",

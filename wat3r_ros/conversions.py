@@ -14,7 +14,7 @@ from std_msgs.msg import Header
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.results import Cloud, Motion
-from wat3r_ros.watermark import QUATERNION_LENGTH
+from wat3r_core.sensors.watermark import QUATERNION_LENGTH
 
 # A filter reads a variance of zero as certainty. This one gives the measurement no weight.
 UNKNOWN_VARIANCE = 1e9

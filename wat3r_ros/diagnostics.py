@@ -66,7 +66,7 @@ class Diagnostics:
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._counts: deque[tuple[float, ...]] = deque(maxlen=_RATE_REPORTS + 1)
         self._loading_until_s = self._segment_began_s = time.monotonic()
-        self._segment = 0
+        self._segment, self._map_frame = 0, ""
         self._logged: set[str] = set()
 
     def report(self, progress: Progress, dropped: int) -> None:
@@ -77,6 +77,9 @@ class Diagnostics:
             # Back in an earlier segment, the vehicle has found itself again.
             self._segment_began_s = now_s if progress.segment > self._segment else -math.inf
             self._segment = progress.segment
+        if progress.map_frame not in ("", self._map_frame):
+            self._map_frame = progress.map_frame
+            self._node.get_logger().info(f"The map is in the frame '{progress.map_frame}'")
         self._counts.append((now_s, self._topics.received, progress.poses, progress.depths))
 
         # What a topic does now outranks what its earlier samples showed.

@@ -15,7 +15,7 @@ from wat3r_ros import diagnostics
 from wat3r_ros.parameters import declare_settings
 from wat3r_ros.publishers import Publishers
 from wat3r_ros.robot import Robot
-from wat3r_ros.sensor_topics import COLLECT_INTERVAL_S, SensorTopics
+from wat3r_ros.sensor_topics import SensorTopics
 from wat3r_ros.session import Session
 from wat3r_ros.subscriptions import CameraTopics
 
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 READY = "Ready for images"
 _WAITING_IMAGES = 15
+# Between images, samples and TF are taken in this often, so that few are left when one comes.
+_IDLE_S = 0.02
 _WATCH_INTERVAL_S = 0.1
 
 
@@ -36,7 +38,7 @@ class Wat3rNode(Node):
         robot = Robot(settings, self._sensors.readings)
         publishers = Publishers(self, settings, robot)
         self._session = Session(settings, robot, publishers, self.get_logger())
-        self._feed = Feed(self._session.add, self._session.poll, _WAITING_IMAGES)
+        self._feed = Feed(self._session.add, self._session.poll, _WAITING_IMAGES, _IDLE_S)
         self._topics = CameraTopics(
             self, self._feed.put, None if settings.calibration else self._session.set_camera_info
         )
@@ -50,7 +52,6 @@ class Wat3rNode(Node):
 
         # Simulated time stands still until a bag plays.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(COLLECT_INTERVAL_S, self._sensors.collect, clock=steady)
         self.create_timer(_WATCH_INTERVAL_S, self._watch, clock=steady)
         self.create_timer(diagnostics.INTERVAL_S, self._report, clock=steady)
 

@@ -22,13 +22,12 @@ from tf2_msgs.msg import TFMessage
 
 from wat3r_core.errors import InputError
 from wat3r_core.results import SensorReport
+from wat3r_core.sensors import watermark
 from wat3r_core.settings import SENSOR_KINDS, Settings
-from wat3r_ros import watermark
 from wat3r_ros.follower import Follower, is_remapped
 from wat3r_ros.subscriptions import receipt_ns
 
 TF, STATIC_TF = "/tf", "/tf_static"
-COLLECT_INTERVAL_S = 0.025
 SILENT_S = 5.0
 _QUEUE_DEPTH = 400
 _TYPES = {
@@ -60,7 +59,7 @@ class _NeverExecuted(ReentrantCallbackGroup):
 
 
 class SensorTopics:
-    """The executor's thread calls `refresh` and `collect` often. One other may call `readings`."""
+    """The executor's thread calls `refresh` often. One other may call `readings`."""
 
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._map_frame = node, settings.map_frame
@@ -91,21 +90,17 @@ class SensorTopics:
         )
 
     def refresh(self) -> None:
-        """Catch up with publishers that came or changed."""
+        """Empty the middleware's bounded queues, and catch up with publishers that changed."""
         self._began_s = self._began_s or time.monotonic()
         with self._lock:
             self._collect()
             for follower in self._followers.values():
                 follower.follow()
 
-    def collect(self) -> None:
-        """Empty the middleware's queues, which are bounded, into one that drops nothing."""
-        with self._lock:
-            self._collect()
-
     def readings(self) -> Iterator[Reading]:
         """All that has come since the last call, in the order of arrival."""
-        self.collect()
+        with self._lock:
+            self._collect()
         for _ in range(len(self._waiting)):
             yield self._waiting.popleft()
 

@@ -2,6 +2,7 @@
 
 import ast
 
+import pytest
 import yaml
 from support.shared import ROOT
 
@@ -22,10 +23,13 @@ def test_the_parameter_file_holds_every_setting_at_its_default():
     assert Settings().updated(values) == Settings()
 
 
-def test_rviz_shows_the_nodes_topics_in_its_map_frame():
-    view = yaml.safe_load((ROOT / "config/wat3r.rviz").read_bytes())["Visualization Manager"]
+@pytest.mark.parametrize(
+    ("name", "frame"), [("wat3r", Settings().map_frame), ("wat3r-metric", Settings().world_frame)]
+)
+def test_rviz_shows_the_nodes_topics_in_its_map_frame(name, frame):
+    view = yaml.safe_load((ROOT / f"config/{name}.rviz").read_bytes())["Visualization Manager"]
     topics = {each["Topic"]["Value"]: each for each in view["Displays"] if "Topic" in each}
-    assert view["Global Options"]["Fixed Frame"] == Settings().map_frame
+    assert view["Global Options"]["Fixed Frame"] == frame
     assert topics.keys() == {"wat3r/map", "wat3r/points", "wat3r/path", "wat3r/depth/image"}
     assert topics["wat3r/map"]["Topic"]["Durability Policy"] == "Transient Local"
     assert topics["wat3r/map"]["Color Transformer"] == "RGB8"

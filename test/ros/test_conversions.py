@@ -6,7 +6,8 @@ from wat3r_core.camera import Camera
 from wat3r_core.geometry import nudge
 from wat3r_core.readers.messages import calibration_from_message, stamp_ns
 from wat3r_core.results import Cloud, Motion
-from wat3r_ros import conversions, watermark
+from wat3r_core.sensors import watermark
+from wat3r_ros import conversions
 
 HEADER = conversions.to_header(1_700_000_000_123_456_789, "map")
 

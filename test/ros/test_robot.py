@@ -25,8 +25,7 @@ def robot_that_hears(*batches):
 
 
 def mount(robot, index):
-    message, stamp = ros.raw_image(frame(index)), stamp_of(index)
-    message.header.frame_id = "camera_optical"
+    message, stamp = ros.raw_image(frame(index), "camera_optical"), stamp_of(index)
     return robot.mounted(frame(index), Arrival(message, "", stamp, 0.0, stamp)).base_from_camera
 
 

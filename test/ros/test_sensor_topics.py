@@ -73,7 +73,7 @@ def test_while_tracking_stalls_no_sample_is_lost_and_none_costs_an_image(scripte
             robot.send(1 + index)
             for stamp in stamps[100 * index :][:100]:
                 imu.publish(Imu(header=to_header(stamp, "base_link")))
-            vehicle.pause(0.05)
+            vehicle.pause(0.1)
     finally:
         released.set()
     robot.play([11])

@@ -130,10 +130,10 @@ class Vehicle:
         return [each for message in self.heard["/tf"] for each in message.transforms]
 
 
-def raw_image(frame):
+def raw_image(frame, label="camera"):
     """As bgr8, so that a swap of red and blue anywhere shows."""
     height, width, _ = frame.rgb.shape
-    header = to_header(frame.stamp_ns, "camera")
+    header = to_header(frame.stamp_ns, label)
     message = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
     message.data = array.array("B", frame.rgb[..., ::-1].tobytes())
     return message

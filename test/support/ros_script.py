@@ -218,9 +218,7 @@ class Robot:
         self._tf.publish(message)
 
     def send(self, index, step_ns=0):
-        message = ros.raw_image(frame(index, step_ns))
-        message.header.frame_id = self.label
-        self._images.publish(message)
+        self._images.publish(ros.raw_image(frame(index, step_ns), self.label))
 
     def play(self, indices, step_ns=0, before=lambda index: None):
         """In real time, and until the last image has its pose."""
