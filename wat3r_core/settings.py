@@ -106,6 +106,9 @@ class Settings:
                 self, declared.name, _checked(declared, getattr(self, declared.name))
             )
 
+        if not self.base_frame.strip("/ "):
+            raise InputError("The setting 'base_frame' must be a name, such as base_link.")
+
     def topic(self, kind: str) -> str:
         """`auto`, `off` or a name, for one of `SENSOR_KINDS`."""
         return str(getattr(self, f"{kind}_topic"))

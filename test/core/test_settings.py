@@ -27,6 +27,7 @@ def test_text_takes_the_declared_type():
         ("window=2", "4 to 32"),
         ("keyframe_interval=nan", "keyframe_interval"),
         ("keyframe_interval=0,5", "a number"),
+        ("base_frame=", "must be a name"),
         ("publish_tf=maybe", "true or false"),
     ],
 )

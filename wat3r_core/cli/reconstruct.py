@@ -75,12 +75,15 @@ def reconstruct_recording(
     source: Path, out: Path, settings: Settings, image_topic: str | None = None
 ) -> None:
     started = time.monotonic()
+    from wat3r_core.intake import read_mask
     from wat3r_core.outputs.run_folder import REPORT, claim_folder, write_run
     from wat3r_core.readers.calibration_files import read_calibration
     from wat3r_core.readers.recording import open_recording
 
     # What can be refused quickly comes before torch and the model, which take seconds.
     given = read_calibration(Path(settings.calibration)) if settings.calibration else None
+    if settings.mask:
+        read_mask(settings.mask)
     with open_recording(source, image_topic, settings) as recording:
         folder = claim_folder(out)
         with console.status(f"Loading the model {settings.model}"):

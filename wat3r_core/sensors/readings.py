@@ -53,6 +53,7 @@ class ImuReader(Reader):
         # The z of the accelerometer's up in the orientation's world, averaged to outlast jolts.
         self._up = 1.0
         self._weighed = 0
+        self._is_first = True
 
     def read(self, message: Any, stamp_ns: int, base_from_sensor: np.ndarray) -> list[Sample]:
         world_from_imu = imu_orientation(message)
@@ -65,6 +66,12 @@ class ImuReader(Reader):
             self._up += (world_from_imu[2] @ force / size - self._up) / self._weighed
         world_from_base = world_from_imu @ base_from_sensor[:3, :3].T
         if self._up > _AGREEMENT:
+            if self._is_first and world_from_base[2, 2] < -_AGREEMENT:
+                raise UnusableError(
+                    "It has the vehicle upside down from the start. Check imu_mount, and that its "
+                    "orientation is in a frame with z up (ENU)."
+                )
+            self._is_first = False
             return [Attitude(stamp_ns, self.topic, world_from_base)]
         # A vehicle that seems upright in a world with z down has a wrong mount or a wrong sign.
         if self._up < -_AGREEMENT and world_from_base[2, 2] < 0:

@@ -20,6 +20,7 @@ from wat3r_core.cli.app import main
 from wat3r_core.errors import Wat3rError
 from wat3r_core.render import dive as dives
 from wat3r_core.render.bag import write_bag
+from wat3r_core.render.instruments import RAW_KINDS, Instruments
 from wat3r_core.render.paths import Vehicle, straight
 
 SUMMARY_KEYS = {
@@ -157,6 +158,9 @@ def test_a_run_that_ends_early_keeps_its_work(wat3r, tmp_path, monkeypatch, mish
         ("junk.mp4", "junk.mp4"),
         ("bag --image-topic /other", "/camera/image_raw"),
         ("bag --calibration junk.mp4", "calibration"),
+        ("bag --set dvl_topic=/dvl", "Set dvl_topic to auto or off"),
+        ("bag --set dvl_mount=1,2", "six numbers"),
+        ("bag --mask junk.mp4", "mask"),
         ("bag --set windw=4", "Did you mean 'window'"),
         ("bag --model junk.safetensors", "junk.safetensors"),
         ("bag --model compact --device tpu", "tpu"),
@@ -182,3 +186,36 @@ def test_a_real_ros1_bag_with_one_frame_is_sound_but_too_short(wat3r):
 def test_help_imports_nothing_heavy():
     code = "import sys, wat3r_core.cli.app; print(*{'torch', 'cv2', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_bag_with_sensors_comes_out_in_metres_with_no_flags(wat3r, tmp_path, monkeypatch):
+    dive, views = bend()
+    monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: StrongNetwork(dive))
+    frames = [view.frame for view in views]
+    write_bag(tmp_path / "bag", frames, CAMERA, instruments=Instruments(dive, seed=5))
+    status, out, _ = wat3r("reconstruct", "bag", "--out", "run")
+    summary = summary_of(tmp_path / "run")
+    assert (status, summary["metric"], summary["units"]) == (0, True, "metres")
+    assert "in metres" in out and "arbitrary" not in out
+    assert "dvl" in summary["scale_source"] and summary["warnings"] == []
+    assert {(each["kind"], each["fault"]) for each in summary["sensors"]} == {
+        (kind, "") for kind in RAW_KINDS
+    }
+    truth = dive.world_from_camera
+    ours, truth = paired(
+        *read_tum(tmp_path / "run/trajectory.tum"), np.arange(len(truth)) / dive.rate_hz, truth
+    )
+    spans_m = [np.linalg.norm(path[-1, :3, 3] - path[0, :3, 3]) for path in (ours, truth)]
+    print(f"scale {spans_m[0] / spans_m[1]:.4f}")
+    assert spans_m[0] == pytest.approx(spans_m[1], rel=0.02)
+    np.testing.assert_allclose(ours[:, 2, :3], truth[:, 2, :3], atol=np.radians(1))
+
+
+def test_refine_and_mask_reach_the_settings(wat3r, tmp_path, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        "wat3r_core.cli.reconstruct.reconstruct_recording", lambda *args: given.append(args[2])
+    )
+    for words in ("", "--refine --mask m.png", "--set refine=true"):
+        wat3r("reconstruct", "bag", "--out", "run", *words.split())
+    assert [(s.refine, s.mask) for s in given] == [(False, ""), (True, "m.png"), (True, "")]

@@ -45,6 +45,10 @@ def test_an_imu_gives_the_bases_attitude_in_either_convention(mount, is_ned):
     assert ["NED" in warning for warning in rig.warnings] == [True] * is_ned
 
 
+def test_a_vehicle_that_starts_upright_may_roll_over():
+    assert len(hear(new_rig(), "imu", lambda t: imu(t, pose(roll=100 * t)))) == 30
+
+
 def test_a_jolt_does_not_silence_an_imu():
     def jolted(t):
         return imu(t, pose(), (9.8, 0, 0) if t in (1.0, 1.1) else (0, 0, 9.8))
@@ -130,6 +134,8 @@ def test_odometry_is_the_bases_with_z_up(frame, odom_from_level, child, base_fro
         ("imu", lambda t: imu(t, pose(), variance=-1.0), "no orientation"),
         ("imu", lambda t: imu(t, pose(), (0, 0, -9.8)), "roll of 180"),
         ("imu", lambda t: imu(t, pose(), (0, 9.8, 0)), "which way is up"),
+        ("imu", lambda t: imu(t, FRD), "upside down"),
+        ("imu", lambda t: imu(t, FRD, (0, 0, -9.8)), "upside down"),
         ("pressure", lambda t: pressure(t, np.nan), "nan Pa"),
         ("pressure", lambda t: pressure(99), "keep pace"),
         ("dvl", lambda t: dvl(t, velocity_mode=2), "tracks the water"),
