@@ -92,7 +92,7 @@ class Pipeline:
             self._network_worker.submit(self._network.predict, self.queue.take())
         windows = list(self._network_worker.collect(wait=wait))
         for window in windows:
-            self.graph.add_window(window)
+            self.graph.add_window(window, self.navigator.is_possible)
             self.navigator.add_window(window)
             self._unmapped = {window.keyframes[at]: depth for at, depth in window.depths.items()}
         self.navigator.advance()

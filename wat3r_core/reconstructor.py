@@ -38,7 +38,7 @@ class Reconstructor:
         self._intake: Intake | None = None
         self._pipeline: Pipeline | None = None
         self._suite = SensorSuite(settings.water_density)
-        self._is_refined = False
+        self._refinement: list[str] | None = None
         self._frames_read = 0
         self._depths_made = 0
         self._sample_every = 1
@@ -53,7 +53,7 @@ class Reconstructor:
         """What is amiss so far. The `result` adds what only the whole run can show."""
         if not (self._intake and self._pipeline):
             return ()
-        warnings = self._intake.warnings
+        warnings = [*self._intake.warnings, *(self._refinement or ())]
         if self._calibration is None and self._pipeline.is_moving:
             warnings.append(
                 "No calibration: the focal length was estimated. Shapes are truer with one."
@@ -78,7 +78,7 @@ class Reconstructor:
         self._suite.add(sample)
 
     def add_frame(self, frame: Frame) -> Update:
-        if self._is_refined:
+        if self._refinement is not None:
             raise InputError("The run has been refined, and takes no more frames.")
         settings = self._settings
         if not (self._intake and self._pipeline):
@@ -102,12 +102,18 @@ class Reconstructor:
         return self._sampled(self._pipeline.advance(flush=flush))
 
     def finish(self) -> Update:
-        """Wait for all work on the frames so far."""
+        """Wait for all work on the frames so far. With the setting `refine`, this ends the run."""
         if not self._pipeline:
             return Update(State.INITIALISING)
+        if self._refinement is not None:
+            return self.poll()
         # Live, one window may be running while another waits.
         first, last = (self._pipeline.advance(flush=True, wait=True) for _ in range(2))
         self._pipeline.navigator.finish()
+        if self._settings.refine:
+            self._refinement = self._pipeline.navigator.refine(
+                self._settings.memory_limit, free_lens=self._calibration is None
+            )
         return self._sampled(first.followed_by(last))
 
     def current_segment(self, max_points: int) -> Segment | None:

@@ -22,7 +22,7 @@ from wat3r_core.geometry import (
 from wat3r_core.graph.least_squares import FIXED, Factors, minimise
 from wat3r_core.graph.lens import LensPrior, lens_parameters, with_lens
 from wat3r_core.graph.priors import ModelErrors, WindowPrior
-from wat3r_core.tracking.flow import NO_TRACKS
+from wat3r_core.tracking.flow import Tracks
 from wat3r_core.tracking.locate import PIXEL_NOISE
 from wat3r_core.tracking.sparse_map import GUESSED_SPREAD, TRIANGULATED_SPREAD, Keyframe, SparseMap
 
@@ -61,7 +61,7 @@ class Bundle:
     ) -> None:
         self._map, self._errors, self._lens = sparse_map, errors, lens
         self._free, self._observers, self._windows = free, [*free, *held], windows
-        self._ids = np.unique(sum((keyframe.tracks for keyframe in free), NO_TRACKS).ids)
+        self._ids = np.unique(np.concatenate([keyframe.tracks.ids for keyframe in free]))
         self._landmarks = sparse_map.landmarks[self._ids]
 
         anchors = np.unique(self._landmarks["anchor"])
@@ -97,12 +97,15 @@ class Bundle:
         self._store(best.estimate, reprojections=best.factors[0])
         if not self._lens:
             return None
-        covariance = best.equations.covariance()[-2:, -2:]
+        covariance = best.equations.covariance(last=2)
         return LensPrior(lens_parameters(best.estimate.camera), covariance)
 
     def _gather_observations(self) -> None:
-        seen = sum((keyframe.tracks for keyframe in self._observers), NO_TRACKS)
-        counts = [len(keyframe.tracks) for keyframe in self._observers]
+        each = [keyframe.tracks for keyframe in self._observers]
+        counts = [len(tracks) for tracks in each]
+        seen = Tracks(
+            np.concatenate([t.ids for t in each]), np.concatenate([t.pixels for t in each])
+        )
         observer = np.repeat(np.arange(len(counts)), counts)
         known = np.isin(seen.ids, self._ids)
         seen, observer = seen[known], observer[known]
@@ -110,6 +113,11 @@ class Bundle:
         useful = self._anchor[landmark] != observer  # in its anchor, a landmark fits by definition
         self._observer, self._landmark = observer[useful], landmark[useful]
         self._pixels = seen.pixels[useful]
+        count = len(self._keyframe_place)
+        pairs, self._pair = np.unique(
+            self._observer * count + self._anchor[self._landmark], return_inverse=True
+        )
+        self._pairs = np.divmod(pairs, count)
 
     def _assign_columns(self, hold_scale: bool) -> None:
         """One held keyframe fixes the origin but not the unit: then the oldest window does."""
@@ -135,8 +143,7 @@ class Bundle:
 
     def _reprojections(self, estimate: _Estimate) -> Factors:
         poses, anchor = estimate.map_from_camera, self._anchor[self._landmark]
-        observers = invert(poses[: len(self._observers)])
-        observer_from_anchor = (observers[:, None] @ poses[None])[self._observer, anchor]
+        observer_from_anchor = (invert(poses[self._pairs[0]]) @ poses[self._pairs[1]])[self._pair]
         rho = estimate.inverse_depths[self._landmark, None]
 
         def seen(camera: Camera) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Keeps the sparse map adjusted as keyframes and windows arrive, and joins its segments."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -18,6 +18,9 @@ FREE_KEYFRAMES = 6
 HELD_KEYFRAMES = 4
 WIDE_KEYFRAMES = 24  # the most that are adjusted together
 MIN_LANDMARKS = 20
+
+# Whether other sensors allow keyframes a and b to lie as `a_from_b` says, in about scene depths.
+StepCheck = Callable[[Keyframe, Keyframe, np.ndarray], bool]
 
 
 class KeyframeGraph:
@@ -43,7 +46,7 @@ class KeyframeGraph:
     def add_keyframe(self, keyframe: Keyframe) -> None:
         self._bundle(keyframe.segment, FREE_KEYFRAMES, iterations=4)
 
-    def add_window(self, window: Window) -> None:
+    def add_window(self, window: Window, is_possible: StepCheck) -> None:
         """Join the window to each segment that it sees, merge those that it links, and refine."""
         self._network_focals_px.append(window.focal_px)
         if not self._calibrated and len(self._map.keyframes) == 1:
@@ -51,7 +54,7 @@ class KeyframeGraph:
             self._map.camera = with_lens(self._map.camera, lens)
 
         fits = {segment: self._fit(window, segment) for segment in _segments(window.keyframes)}
-        self._merge_linked(window, fits)
+        self._merge_linked(window, fits, is_possible)
         previous, self._last_prior = self._last_prior, None
         for segment in _segments([window.keyframes[place] for place in window.depths]):
             self._add_prior(window, segment, fits[segment].map_from_window, previous)
@@ -85,7 +88,7 @@ class KeyframeGraph:
         self.errors.observe_depth(1.48 * np.median(np.abs(ratios - np.median(ratios))))
         return float(np.exp(np.median(ratios)))
 
-    def _merge_linked(self, window: Window, fits: dict[int, Fit]) -> None:
+    def _merge_linked(self, window: Window, fits: dict[int, Fit], is_possible: StepCheck) -> None:
         """Where no track spans two nearby keyframes, let the network's step do so if it holds."""
         if not self.errors.poses_are_usable:
             return
@@ -94,8 +97,10 @@ class KeyframeGraph:
                 continue
             pair = window.keyframes[a].segment, window.keyframes[b].segment
             b_from_a = invert(window.window_from_camera[b]) @ window.window_from_camera[a]
-            if all(poses_agree(fits[segment]) for segment in pair) and views_agree(
-                window.depths[a], window.depths[b], b_from_a, window.focal_px
+            if (
+                all(poses_agree(fits[segment]) for segment in pair)
+                and is_possible(window.keyframes[a], window.keyframes[b], invert(b_from_a))
+                and views_agree(window.depths[a], window.depths[b], b_from_a, window.focal_px)
             ):
                 kept, moved = sorted(pair, key=lambda s: (-len(self._map.segments[s]), s))
                 window_from_moved = fits[moved].map_from_window.inverse()

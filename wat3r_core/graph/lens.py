@@ -37,8 +37,8 @@ class LensPrior:
     covariance: np.ndarray
 
     @classmethod
-    def around(cls, focal_px: float) -> "LensPrior":
-        return cls(np.array([np.log(focal_px), 0.0]), np.diag(np.square(FIRST_SIGMAS)))
+    def around(cls, focal_px: float, radial: float = 0.0) -> "LensPrior":
+        return cls(np.array([np.log(focal_px), radial]), np.diag(np.square(FIRST_SIGMAS)))
 
     @property
     def whitening(self) -> np.ndarray:

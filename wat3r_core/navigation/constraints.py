@@ -25,7 +25,7 @@ _SIGMAS = {
     "pressure": [0.15, 0.005, 0.3],
     "range": [0.15, 0.01],
 }
-_DELAY_STEP_S = 0.05  # over a shorter time, a log's noise hides its slope
+_DELAY_STEP_S = 0.12  # over a shorter time, a log's noise hides its slope
 
 SPEED_NOISE_M_S = 0.006  # of the mean over a second
 UNKNOWN_SPEED_M_S = 0.15  # how far the speed may stray in a dropout

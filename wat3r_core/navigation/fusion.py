@@ -53,7 +53,7 @@ class Fusion:
 
     def add_station(self, station: Station) -> None:
         part = station.part
-        station.distrusted = frozenset(self._suite.faults)
+        station.distrusted = self._suite.convicted
         if log := self._suite.chosen().get("range"):
             station.sounding = altimeter.sound(self._map, station, log, camera_delay_s(part))
         self._level(station)
@@ -117,7 +117,7 @@ class Fusion:
             self.adjust_whole(part)
 
     def _judge(self, part: Part) -> None:
-        if not self._suite.chosen() and not self._suite.reports():
+        if self._suite.is_empty:
             return
         stations = part.stations[-WINDOW:]
         tracked = [
@@ -129,6 +129,8 @@ class Fusion:
         self._measured -= {part}
         overruled = verdict.log_scale is not None and abs(verdict.log_scale) > TOLERANCE
         self._mark(part, verdict, overruled)
+        if verdict.deadlock:
+            part.scale_kinds = frozenset()
         if verdict.log_scale is None:
             return
         self._measured.add(part)
@@ -141,7 +143,7 @@ class Fusion:
         """A fault voids the readings that showed it, and all of them if they set a wrong scale."""
         faulty = {sensor for sensor, fault in verdict.faults.items() if fault}
         sound = verdict.faults.keys() - faulty
-        if faulty:
+        if faulty and not verdict.deadlock:
             for station in part.stations[0 if overruled else -JUDGED_STATIONS :]:
                 station.distrusted |= faulty
         for station in part.stations[-MIN_READINGS:]:
@@ -154,7 +156,7 @@ class Fusion:
         map_from_base = scaled(chain.map_from_camera, scale) @ chain.camera_from_base
         upright = np.eye(4) if part.level else levelling(map_from_base[:, :3, 2].mean(axis=0))
         start = np.eye(4)
-        if part.metric:
+        if part.metric or part is self._last_metric:
             start = _footprint(chain.map_from_camera[0] @ chain.camera_from_base[0])
         elif self._last_metric:
             last = Chain.of(self._last_metric.stations[-1:])

@@ -1,6 +1,6 @@
 """Weighs the sensors' testimonies against each other, and settles the scale."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,55 +10,75 @@ from wat3r_core.navigation.witnesses import Testimony
 
 TOLERANCE = 0.1  # of the scale, beside three sigmas
 OBSERVABLE_SIGMA = 0.03
+VOTING_SIGMA = 0.06  # a vaguer testimony only breaks a tie
+CASTING_ODDS = 20.0
+
+Group = tuple[Testimony, ...]
 
 
 @dataclass(frozen=True)
 class Verdict:
     """`faults` holds each sensor that was judged, with no text if it is sound.
 
-    The sensors of `kinds` agree on `log_scale`, which is None if it is not observable.
+    The sensors of `kinds` agree on `log_scale`, which is None if it is not observable. In a
+    `deadlock` they disagree, and nothing tells which is wrong.
     """
 
     faults: dict[SensorKey, str]
-    log_scale: float | None
-    kinds: frozenset[str]
+    log_scale: float | None = None
+    kinds: frozenset[str] = frozenset()
+    deadlock: bool = False
 
 
-def deliberate(testimonies: Sequence[Testimony], metric: bool) -> Verdict:
+def deliberate(
+    testimonies: Sequence[Testimony], confirmed: bool, disputed: Collection[SensorKey]
+) -> Verdict:
     """The largest group that agrees wins.
 
-    In a tie, a map that has metres already has the casting vote: vision does not change scale at
-    once. One that has none stays without, as nothing tells which sensor is wrong.
+    A map whose scale two sensors have `confirmed` has the casting vote, as vision does not change
+    scale at once. A sensor that is `disputed` is not cleared by its rival's silence.
     """
-    faults = {each.sensor: each.fault for each in testimonies}
-    scales = {
-        each: each.log_scale
-        for each in testimonies
-        if each.log_scale is not None and each.sigma < 2 * OBSERVABLE_SIGMA
-    }
-    for vague in testimonies:
-        if vague.log_scale is not None and vague not in scales:
-            del faults[vague.sensor]
+    faults = {each.sensor: each.fault for each in testimonies if not each.has_scale}
+    voters = [each for each in testimonies if each.has_scale and each.sigma < VOTING_SIGMA]
+    if not voters or (len(voters) == 1 and voters[0].sensor in disputed):
+        return Verdict(faults)
 
-    def agree(a: Testimony, b: Testimony) -> bool:
-        return bool(abs(scales[a] - scales[b]) < TOLERANCE + 3 * np.hypot(a.sigma, b.sigma))
+    groups = [tuple(other for other in voters if _agree(each, other)) for each in voters]
+    size = max(map(len, groups))
+    leaders = sorted((g for g in groups if len(g) == size), key=lambda group: abs(_mean(group)))
+    winners = leaders[0]
+    if not confirmed and any(not set(group) & set(winners) for group in leaders):
+        vague = [each for each in testimonies if each.has_scale and each not in voters]
+        winners = _likeliest(leaders, vague)
 
-    def mean(group: Sequence[Testimony]) -> float:
-        weights = [each.sigma**-2 for each in group]
-        return float(np.average([scales[each] for each in group], weights=weights))
-
-    groups = [tuple(other for other in scales if agree(each, other)) for each in scales]
-    size = max(map(len, groups), default=0)
-    leaders = sorted((g for g in groups if len(g) == size), key=lambda group: abs(mean(group)))
-    tied = any(not set(group) & set(leaders[0]) for group in leaders)
-    winners = leaders[0] if leaders and (metric or not tied) else ()
-
-    for loser in (each for each in scales if each not in winners):
-        rivals = [other for other in winners or scales if not agree(loser, other)]
-        if rivals:
+    for voter in voters:
+        rivals = [other for other in winners or voters if not _agree(voter, other)]
+        faults[voter.sensor] = ""
+        if rivals and voter not in winners:
             names = " and ".join(rival.sensor[0] for rival in rivals)
-            ratio = np.exp(scales[loser] - mean(rivals))
-            faults[loser.sensor] = f"Its lengths are {ratio:.2f} times those of {names}."
+            ratio = np.exp(voter.log_scale - _mean(rivals))
+            faults[voter.sensor] = f"Its lengths are {ratio:.2f} times those of {names}." + (
+                "" if winners else " Turn off the one that is wrong."
+            )
     if not winners or min(each.sigma for each in winners) > OBSERVABLE_SIGMA:
-        return Verdict(faults, None, frozenset())
-    return Verdict(faults, mean(winners), frozenset(each.sensor[1] for each in winners))
+        return Verdict(faults, deadlock=not winners)
+    return Verdict(faults, _mean(winners), frozenset(each.sensor[1] for each in winners))
+
+
+def _agree(a: Testimony, b: Testimony) -> bool:
+    return bool(abs(a.log_scale - b.log_scale) < TOLERANCE + 3 * np.hypot(a.sigma, b.sigma))
+
+
+def _mean(group: Sequence[Testimony]) -> float:
+    weights = [each.sigma**-2 for each in group]
+    return float(np.average([each.log_scale for each in group], weights=weights))
+
+
+def _likeliest(groups: Sequence[Group], vague: Sequence[Testimony]) -> Group:
+    """The group that the vague testimonies clearly favour, or an empty one."""
+    costs = {
+        group: sum(((each.log_scale - _mean(group)) / each.sigma) ** 2 for each in vague)
+        for group in groups
+    }
+    best, second, *_ = sorted(costs, key=costs.__getitem__)
+    return best if costs[second] - costs[best] > 2 * np.log(CASTING_ODDS) else ()

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S, Frame
-from wat3r_core.geometry import evenly_spaced
+from wat3r_core.geometry import angle_rad, evenly_spaced, invert, scaled
 from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.mapping.point_map import Placement
 from wat3r_core.navigation.atlas import Atlas
@@ -17,6 +17,7 @@ from wat3r_core.navigation.fusion import Fusion
 from wat3r_core.navigation.laying import Layer
 from wat3r_core.navigation.loops import LoopFinder
 from wat3r_core.navigation.pilot import UNSURE_SCALE, Pilot
+from wat3r_core.navigation.refine import max_keyframes, refine
 from wat3r_core.navigation.stations import Link, Part
 from wat3r_core.navigation.suite import SensorSuite
 from wat3r_core.navigation.trajectory import Trajectory
@@ -42,7 +43,7 @@ class Navigator:
         self.pilot = Pilot(sparse_map, self.atlas, suite, errors)
         max_gap_ns = round(3 * settings.keyframe_interval * NS_PER_S)
         self.trajectory = Trajectory(sparse_map, self.atlas, suite, max_gap_ns)
-        self._map = sparse_map
+        self._map, self._suite, self._errors = sparse_map, suite, errors
         self._layer = Layer(sparse_map, self.atlas, suite, errors)
         self._fusion = Fusion(sparse_map, suite, live)
         self._finder = LoopFinder(sparse_map, live) if settings.close_loops else None
@@ -67,6 +68,21 @@ class Navigator:
         if self._finder:
             self._finder.add_window(window)
 
+    def is_possible(self, a: Keyframe, b: Keyframe, a_from_b: np.ndarray) -> bool:
+        """Whether a step by the network, in scene depths, fits the sensors, if there are any."""
+        last, times_s = self.atlas.last, np.array([a.stamp_ns, b.stamp_ns]) / NS_PER_S
+        reckoner = self._suite.reckoner(last.part, *times_s) if last else None
+        if not (last and reckoner) or a.base_from_camera is None or b.base_from_camera is None:
+            return True
+        felt = invert(a.base_from_camera) @ reckoner.motion(times_s)[1] @ b.base_from_camera
+        felt = scaled(felt, 1 / last.depth)
+        left = invert(felt) @ a_from_b
+        allowed = 3 * self._errors.position + np.linalg.norm(felt[:3, 3]) / 2
+        return bool(
+            angle_rad(left) < 3 * self._errors.rotation_rad
+            and np.linalg.norm(left[:3, 3]) < allowed
+        )
+
     def keyframe_poses(self, keyframes: Sequence[Keyframe]) -> list[Pose]:
         """For those that are newer than every pose so far."""
         sightings = (Sighting(each.stamp_ns, each, np.eye(4), NO_TRACKS) for each in keyframes)
@@ -87,9 +103,25 @@ class Navigator:
             self._close_loops(wait=True)
             self._fusion.advance(wait=True)
         self.trajectory.settle()
-        self.adjust_all()
+        self._adjust_all()
 
-    def adjust_all(self) -> None:
+    def refine(self, memory_gb: float, *, free_lens: bool) -> list[str]:
+        """Adjust each part as a whole, longest first, which alone sets the lens. Returns warnings."""
+        warnings, limit = [], max_keyframes(memory_gb)
+        for part in sorted(self.atlas.parts, key=lambda part: -len(part.stations)):
+            placements = self.placements(part)
+            if len(placements) > limit:
+                warnings.append(
+                    f"A segment of {len(placements):,} keyframes was not refined: a memory_limit "
+                    f"of {memory_gb:g} GB holds {limit:,}."
+                )
+            elif len(placements) > 2:
+                refine(self._map, part, placements, memory_gb, free_lens=free_lens)
+            free_lens = False
+        self._adjust_all()
+        return warnings
+
+    def _adjust_all(self) -> None:
         for part in self.atlas.parts:
             self._fusion.adjust_whole(part)
         self._fusion.advance(wait=True)

@@ -8,6 +8,7 @@ Python once for each.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 import gtsam
 import numpy as np
@@ -149,26 +150,31 @@ def _cost(
 def _linearised(
     kind: Constraints, solution: Solution, prior: Parameters | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted residuals (N, D), and their derivatives (N, D, P) by finite differences."""
-    columns = kind.stations.shape[1]
-    count = 1 + 7 * columns + (len(prior.steps) if prior else 0)
-    steps = np.full(count - 1, STEP)
+    """The weighted residuals (N, D), and their derivatives (N, D, P) by finite differences.
+
+    Those by a sensor's parameters are central. A one-sided difference in time would share its
+    noise with the residual, and drag the estimate of the delay to that side.
+    """
+    poses_end, own = 1 + 7 * kind.stations.shape[1], len(prior.steps) if prior else 0
+    count = poses_end + 2 * own
     arguments: list[States | np.ndarray] = []
-    for column in range(columns):
-        states, at = solution.states[kind.stations[:, column]], 1 + 7 * column
+    for column, stations in enumerate(kind.stations.T):
+        states, at = solution.states[stations], 1 + 7 * column
         poses = np.repeat(states.map_from_camera[None], count, axis=0)
         log_depths = np.repeat(states.log_depths[None], count, axis=0)
         poses[at : at + 6] = states.map_from_camera @ _NUDGES[:, None]
         log_depths[at + 6] += STEP
         arguments.append(States(poses, log_depths))
     if prior and kind.sensor:
-        values = np.tile(solution.parameters[kind.sensor], (count, 1))
-        values[1 + 7 * columns :] += np.diag(prior.steps)
-        steps[7 * columns :] = prior.steps / prior.sigmas
-        arguments.append(values[:, None])
+        changes = np.r_[np.zeros((poses_end, own)), np.diag(prior.steps), -np.diag(prior.steps)]
+        arguments.append((solution.parameters[kind.sensor] + changes)[:, None])
     residuals = kind.residual(*arguments)
     residuals = residuals * np.sqrt(_robust(kind.kernel, residuals[0])[1])[:, None]
-    return residuals[0], np.moveaxis(residuals[1:] - residuals[0], 0, -1) / steps
+    slopes = (residuals[1:poses_end] - residuals[0]) / STEP
+    if prior:
+        more, less = np.split(residuals[poses_end:], 2)
+        slopes = np.r_[slopes, (more - less) * (prior.sigmas / prior.steps / 2)[:, None, None]]
+    return residuals[0], np.moveaxis(slopes, 0, -1)
 
 
 def _add_constraints(
@@ -182,7 +188,7 @@ def _add_constraints(
     residuals, jacobians = _linearised(kind, solution, priors[kind.sensor] if kind.sensor else None)
     unit, own = _unit(residuals.shape[1]), 7 * kind.stations.shape[1]
     for row, target, jacobian in zip(kind.stations.tolist(), -residuals, jacobians, strict=True):
-        terms = [keys[kind.sensor], jacobian[:, own:]] if kind.sensor else []
+        terms: list[Any] = [keys[kind.sensor], jacobian[:, own:]] if kind.sensor else []
         for column, station in enumerate(row):
             if station >= first_free:
                 terms += [station, jacobian[:, 7 * column : 7 * column + 7]]

@@ -21,12 +21,22 @@ MAX_DVL_DROPOUT = 0.25  # of a step; beyond it, odometry takes the DVL's place
 class SensorSuite:
     def __init__(self, water_density: float) -> None:
         self.faults: dict[SensorKey, str] = {}
-        self.past_faults: dict[SensorKey, str] = {}
+        self._past_faults: dict[SensorKey, str] = {}
         self._logbook = Logbook(water_density)
+        self._disputed: set[SensorKey] = set()
         self._proven: set[SensorKey] = set()
 
     def add(self, sample: Sample) -> None:
         self._logbook.add(sample)
+
+    @property
+    def convicted(self) -> frozenset[SensorKey]:
+        """The sensors at fault, but for those that only contradict each other."""
+        return frozenset(self.faults.keys() - self._disputed)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._logbook.logs()
 
     def chosen(self) -> dict[str, Log]:
         """One log of each kind. A faulty one is among them if it is the only one: it has a past.
@@ -60,14 +70,17 @@ class SensorSuite:
 
     def findings(self, part: Part) -> list[str]:
         """What the user should know of the sensors at the end of a run, whose main part this is."""
-        found = [f"{key[0]} was dropped. {fault}" for key, fault in self.past_faults.items()]
+        found = [
+            f"{key[0]} was dropped{'' if key in self.faults else ' for a while'}. {fault}"
+            for key, fault in (self._past_faults | self.faults).items()
+        ]
         if abs(delay_s := camera_delay_s(part)) > NOTABLE_DELAY_S:
             found.append(
                 f"The camera's stamps seem {abs(delay_s) * 1000:.0f} ms "
                 f"{'early' if delay_s > 0 else 'late'} against the IMU's. That was allowed for; "
                 f"adding {delay_s:.3f} to camera_time_offset would spare the estimate."
             )
-        if not part.metric and (logs := self._logbook.logs()):
+        if not (part.metric or self._disputed) and (logs := self._logbook.logs()):
             names = ", ".join(dict.fromkeys(log.source for log in logs))
             found.append(
                 f"Units are arbitrary: no length could be had from {names}. A DVL or odometry "
@@ -106,12 +119,19 @@ class SensorSuite:
             elif log.key == chosen["range"].key:
                 heard.append(witnesses.of_soundings(chain, recent[:, 1], log))
 
-        verdict = deliberate([each for each in heard if each], part.metric)
+        confirmed = len(part.scale_kinds) > 1
+        verdict = deliberate([each for each in heard if each], confirmed, self._disputed)
         for sensor, fault in verdict.faults.items():
             if fault:
-                self.faults[sensor] = self.past_faults[sensor] = fault
+                self.faults[sensor] = fault
+                if verdict.deadlock:
+                    self._disputed.add(sensor)
+                else:
+                    self._disputed.discard(sensor)
+                    self._past_faults[sensor] = fault
             else:
                 self.faults.pop(sensor, None)
+                self._disputed.discard(sensor)
                 self._proven.add(sensor)
         return verdict
 

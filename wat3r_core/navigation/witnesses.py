@@ -17,9 +17,13 @@ MIN_SPEED_M_S = 0.05  # any slower, a DVL's bias would be most of the scale
 MAX_COURSE_ERROR_RAD = np.radians(25)
 MAX_SCATTER = 0.2
 MIN_TURN_RAD = np.radians(6)
+MIN_SWAY_RAD = np.radians(1)
 MAX_TURN_ERROR = 0.5  # as a share of the turn
-MIN_DEPTH_CHANGE_M = 0.15
-MIN_CLIMB = 0.05, 0.25  # in scene depths: to measure a scale by, and to expect a change of pressure
+STILL_M = 0.05
+MIN_DEPTH_CHANGE_M = 0.2  # less only hints at the scale, by HINT_SIGMA
+HINT_SIGMA = 0.08
+SMOOTHING_S = np.linspace(-0.2, 0.2, 5)
+MIN_CLIMB = 0.25  # in scene depths: what must change the pressure
 TILT_RAD = {True: np.radians(1), False: np.radians(10)}  # by whether gravity is known
 HULL_AIR = (
     "It stays near 101 kPa while the vehicle changes depth, so it measures the air in the hull."
@@ -33,8 +37,12 @@ class Testimony:
 
     sensor: SensorKey
     fault: str = ""
-    log_scale: float | None = None
-    sigma: float = 0.0
+    log_scale: float = np.nan
+    sigma: float = np.inf
+
+    @property
+    def has_scale(self) -> bool:
+        return bool(np.isfinite(self.sigma))
 
 
 def of_travel(chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray) -> Testimony | None:
@@ -93,6 +101,12 @@ def of_turns(chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray) -> Test
     seen = (chain.map_from_camera @ chain.camera_from_base)[pairs.T]
     felt = constraints.attitude(log, chain.times_s[pairs.T], own)
     turns = [rotation_vector(invert(poses[0]) @ poses[1]) for poses in (seen, felt)]
+    wrong = Testimony(log.key, f"It turns otherwise than the camera. {CHECK_MOUNTS}")
+    # Mirrored axes show in mere sway, before the first real turn depends on them.
+    swaying = np.linalg.norm(turns[0], axis=-1) > MIN_SWAY_RAD
+    opposed = (turns[0] * turns[1]).sum(axis=-1)[swaying] < 0
+    if opposed.sum() > MIN_READINGS and opposed.mean() > 0.5:
+        return wrong
     sizes = np.linalg.norm(turns, axis=-1).max(axis=0)
     clear = sizes > MIN_TURN_RAD
     if clear.sum() < MIN_READINGS:
@@ -102,7 +116,7 @@ def of_turns(chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray) -> Test
         < MAX_TURN_ERROR
     ):
         return Testimony(log.key)
-    return Testimony(log.key, f"It turns otherwise than the camera. {CHECK_MOUNTS}")
+    return wrong
 
 
 def of_depths(
@@ -114,7 +128,7 @@ def of_depths(
     """
     times_s = chain.times_s[places] + own[DELAY]
     known = chain.mounted[places] & (log.missed(times_s - 0.2, times_s) < 0.1)
-    places, values = places[known], log.at(times_s[known])
+    places, values = places[known], log.at(times_s[known, None] + SMOOTHING_S).mean(axis=1)
     if len(places) <= MIN_READINGS:
         return None
     level_from_camera = chain.map_from_camera[places]
@@ -127,13 +141,13 @@ def of_depths(
 
     scene_depth = np.exp(np.median(chain.log_depths[places]))
     climb, reach = np.ptp(positions[:, 2]), np.linalg.norm(np.ptp(positions[:, :2], axis=0))
-    if np.ptp(heights_m) < MIN_DEPTH_CHANGE_M:
-        stuck = np.ptp(values[:, 0]) < MIN_DEPTH_CHANGE_M / 3
-        if stuck and climb > MIN_CLIMB[1] * scene_depth + 3 * TILT_RAD[level] * reach:
-            why = "It does not change while the vehicle changes depth."
-            return Testimony(log.key, HULL_AIR if log.may_be_air else why)
-        return None
-    if climb < MIN_CLIMB[0] * scene_depth:
+    if (
+        np.ptp(values[:, 0]) < STILL_M
+        and climb > MIN_CLIMB * scene_depth + 3 * TILT_RAD[level] * reach
+    ):
+        why = "It does not change while the vehicle changes depth."
+        return Testimony(log.key, HULL_AIR if log.may_be_air else why)
+    if min(climb, np.ptp(heights_m)) < 1e-3:
         return None
     return _of_gradient(log, positions, heights_m - heights_m.mean(), TILT_RAD[level])
 
@@ -143,7 +157,7 @@ def _of_gradient(
 ) -> Testimony | None:
     guess = heights_m.std() / positions[:, 2].std()
     left_m = heights_m - positions @ np.linalg.lstsq(positions, heights_m, rcond=None)[0]
-    noise_m = 0.01 + left_m.std() + 0.002 * guess * np.linalg.norm(positions.std(axis=0))
+    noise_m = 0.002 + 2 * left_m.std() + 0.001 * guess * np.linalg.norm(positions.std(axis=0))
     information = (
         positions.T @ positions / noise_m**2 + np.diag([1, 1, 0]) / (tilt_rad * guess) ** 2
     )
@@ -152,10 +166,12 @@ def _of_gradient(
     scale = np.linalg.norm(gradient)
     if (
         gradient[2] < 0.8 * scale
-        or (heights_m - positions @ gradient).std() > 0.3 * heights_m.std()
+        or (heights_m - positions @ gradient).std() > 0.5 * heights_m.std()
     ):
         return None
     sigma = np.sqrt(gradient @ covariance @ gradient) / scale**2
+    if np.ptp(heights_m) < MIN_DEPTH_CHANGE_M:
+        sigma = max(sigma, HINT_SIGMA)
     return Testimony(log.key, log_scale=float(np.log(scale)), sigma=float(sigma))
 
 

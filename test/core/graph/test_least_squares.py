@@ -25,4 +25,4 @@ def test_the_eliminated_system_gives_the_dense_answer(seed):
     equations = NormalEquations([factors], unknowns, landmarks)
     np.testing.assert_allclose(np.concatenate(equations.step(0)), expected, atol=1e-7)
     covariance = np.linalg.inv(dense.T @ dense)[:unknowns, :unknowns]
-    np.testing.assert_allclose(equations.covariance(), covariance, atol=1e-7)
+    np.testing.assert_allclose(equations.covariance(unknowns), covariance, atol=1e-7)
