@@ -57,6 +57,11 @@ def rotation_matrix(vectors: np.ndarray) -> np.ndarray:
     return Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
 
 
+def levelling(up: np.ndarray) -> np.ndarray:
+    """The least rotation (4, 4) that turns `up` (3,) into z."""
+    return rigid(Rotation.align_vectors([[0, 0, 1]], [up])[0].as_matrix(), np.zeros(3))
+
+
 def adjoint(a_from_b: np.ndarray) -> np.ndarray:
     """The matrix (6, 6) that takes a small `nudge` of frame b to the same motion of frame a."""
     matrix = np.kron(np.eye(2), a_from_b[:3, :3])

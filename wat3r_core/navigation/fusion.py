@@ -7,7 +7,16 @@ from itertools import takewhile
 
 import numpy as np
 
-from wat3r_core.geometry import Sim3, angle_rad, invert, rigid, rotate, rotation_matrix, scaled
+from wat3r_core.geometry import (
+    Sim3,
+    angle_rad,
+    invert,
+    levelling,
+    rigid,
+    rotate,
+    rotation_matrix,
+    scaled,
+)
 from wat3r_core.navigation import altimeter, constraints
 from wat3r_core.navigation.constraints import DEPTH_NOISE_M, SURFACE
 from wat3r_core.navigation.jury import TOLERANCE, Verdict
@@ -15,7 +24,7 @@ from wat3r_core.navigation.logs import SensorKey
 from wat3r_core.navigation.solver import Constraints, Kernel, Parameters, Solution, States, solve
 from wat3r_core.navigation.stations import MAX_STEP_S, Chain, Link, Part, Station
 from wat3r_core.navigation.suite import JUDGED_STATIONS, SensorSuite, camera_delay_s
-from wat3r_core.navigation.witnesses import MIN_READINGS, levelling
+from wat3r_core.navigation.witnesses import MIN_READINGS
 from wat3r_core.tracking.sparse_map import SparseMap
 from wat3r_core.workers import Worker
 
@@ -27,6 +36,7 @@ ITERATIONS = 4
 THOROUGH_ITERATIONS = 20
 SMALL_CORRECTION = 5.0  # in sigmas of a loop
 MIN_SCALE_SIGMA = 0.01
+NEW_ORIGIN_RAD = np.radians(10)  # a larger turn is no correction, so the part gets a new name
 
 
 @dataclass(frozen=True)
@@ -109,11 +119,18 @@ class Fusion:
         ):
             return
         time_s = np.array(station.time_s)
-        if log.missed(time_s - 0.2, time_s) < 0.1:
+        if log.holds(time_s):
             map_from_base = station.map_from_camera @ invert(station.base_from_camera)
             up = rotate(map_from_base, log.world_from_base(time_s)[2, :3])
             part.move(Sim3(levelling(up), 1.0))
             part.level = True
+            if (
+                up[2] < np.cos(NEW_ORIGIN_RAD)
+                and not part.metric
+                and station.before
+                and station.sighting
+            ):
+                part.name = max(station.sighting.keyframe.index, part.name + 1)
             self.adjust_whole(part)
 
     def _judge(self, part: Part) -> None:
@@ -140,12 +157,20 @@ class Fusion:
         part.scale_kinds |= verdict.kinds
 
     def _mark(self, part: Part, verdict: Verdict, overruled: bool) -> None:
-        """A fault voids the readings that showed it, and all of them if they set a wrong scale."""
+        """A fault voids the readings that showed it.
+
+        It voids all that a sensor ever gave if others outvote it, and none ever bore it out.
+        """
         faulty = {sensor for sensor, fault in verdict.faults.items() if fault}
         sound = verdict.faults.keys() - faulty
-        if faulty and not verdict.deadlock:
-            for station in part.stations[0 if overruled else -JUDGED_STATIONS :]:
-                station.distrusted |= faulty
+        for sensor in faulty - part.stations[-1].distrusted if not verdict.deadlock else ():
+            borne_out = len(part.scale_kinds) > 1 and sensor[1] in part.scale_kinds
+            wholly = verdict.log_scale is not None and (overruled or not borne_out)
+            for station in part.stations[0 if wholly else -JUDGED_STATIONS :]:
+                station.distrusted |= {sensor}
+            if wholly:
+                part.scale_kinds -= {sensor[1]}
+                self.adjust_whole(part)
         for station in part.stations[-MIN_READINGS:]:
             station.distrusted -= sound
 

@@ -88,6 +88,10 @@ class Log:
 
         return total(end_s) - total(start_s)
 
+    def holds(self, times_s: np.ndarray) -> np.ndarray:
+        """Whether there are samples near each time."""
+        return self.missed(times_s - 0.02, times_s) < 0.01
+
     def covers(self, start_s: np.ndarray, end_s: np.ndarray) -> np.ndarray:
         """Whether each span is free of dropouts too long to bridge, and not at the end of one."""
         limit_s = MAX_GAP_S[self.kind]

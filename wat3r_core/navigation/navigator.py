@@ -106,7 +106,7 @@ class Navigator:
         self._adjust_all()
 
     def refine(self, memory_gb: float, *, free_lens: bool) -> list[str]:
-        """Adjust each part as a whole, longest first, which alone sets the lens. Returns warnings."""
+        """Adjust each part as a whole, and the lens with the longest. Returns warnings."""
         warnings, limit = [], max_keyframes(memory_gb)
         for part in sorted(self.atlas.parts, key=lambda part: -len(part.stations)):
             placements = self.placements(part)

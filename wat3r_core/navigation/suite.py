@@ -74,7 +74,8 @@ class SensorSuite:
             f"{key[0]} was dropped{'' if key in self.faults else ' for a while'}. {fault}"
             for key, fault in (self._past_faults | self.faults).items()
         ]
-        if abs(delay_s := camera_delay_s(part)) > NOTABLE_DELAY_S:
+        imu_failed = any(kind == "imu" for _, kind in self._past_faults)
+        if abs(delay_s := camera_delay_s(part)) > NOTABLE_DELAY_S and not imu_failed:
             found.append(
                 f"The camera's stamps seem {abs(delay_s) * 1000:.0f} ms "
                 f"{'early' if delay_s > 0 else 'late'} against the IMU's. That was allowed for; "
@@ -144,8 +145,7 @@ class SensorSuite:
             return steps[sound & constraints.covered_steps(chain, steps, log)]
 
         def places(log: Log) -> np.ndarray:
-            heard = log.missed(chain.times_s - 0.2, chain.times_s) < 0.1
-            return np.flatnonzero(chain.trusts(log.key) & heard)
+            return np.flatnonzero(chain.trusts(log.key) & log.holds(chain.times_s))
 
         if log := logs.get("imu"):
             found += [constraints.turns(chain, pairs(log), log)]

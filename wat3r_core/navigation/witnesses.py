@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from wat3r_core.geometry import invert, rotate, rotation_vector, scaled, transform
+from wat3r_core.geometry import invert, levelling, rotate, rotation_vector, scaled, transform
 from wat3r_core.navigation import constraints
 from wat3r_core.navigation.constraints import DELAY
 from wat3r_core.navigation.logs import Log, SensorKey
@@ -127,7 +126,7 @@ def of_depths(
     Without gravity the vehicle is taken to be roughly level, which serves for a steep descent only.
     """
     times_s = chain.times_s[places] + own[DELAY]
-    known = chain.mounted[places] & (log.missed(times_s - 0.2, times_s) < 0.1)
+    known = chain.mounted[places] & log.holds(times_s)
     places, values = places[known], log.at(times_s[known, None] + SMOOTHING_S).mean(axis=1)
     if len(places) <= MIN_READINGS:
         return None
@@ -173,10 +172,3 @@ def _of_gradient(
     if np.ptp(heights_m) < MIN_DEPTH_CHANGE_M:
         sigma = max(sigma, HINT_SIGMA)
     return Testimony(log.key, log_scale=float(np.log(scale)), sigma=float(sigma))
-
-
-def levelling(up: np.ndarray) -> np.ndarray:
-    """The least rotation (4, 4) that turns `up` (3,) into z."""
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.align_vectors([[0, 0, 1]], [up])[0].as_matrix()
-    return matrix
