@@ -60,7 +60,7 @@ class Packet:
 
 @dataclass(frozen=True)
 class Timing:
-    """`latency_s` (N,) is infinite for an image that got no pose. `status` is from the dive's end."""
+    """`latency_s` (N,) is infinite for an image that got no pose. `status` is the last report."""
 
     latency_s: np.ndarray
     status: dict[str, str]

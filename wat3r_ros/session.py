@@ -1,6 +1,7 @@
 """The work of the node's feed thread: load the model, then one run after another."""
 
 import gc
+import math
 import time
 from concurrent.futures import Future
 from dataclasses import replace
@@ -23,6 +24,10 @@ from wat3r_ros.run import Run
 from wat3r_ros.saving import Saver
 from wat3r_ros.subscriptions import Arrival
 
+# This soon after an image, the path and the map can be built before the next one comes.
+_SPARE_WITHIN_S = 0.03
+_MAX_DEFERRAL_S = 0.5
+
 
 class Session:
     """Calls come from one thread at a time, `load` first.
@@ -44,6 +49,7 @@ class Session:
         self._saver = Saver(Path(settings.out).expanduser()) if settings.out else None
         self._camera_info: CameraInfo | None = None
         self._run: Run | None = None
+        self._image_s = self._refreshed_s = -math.inf
 
     def set_camera_info(self, message: CameraInfo) -> None:
         self._camera_info = message
@@ -58,6 +64,7 @@ class Session:
         self._begin_run()
 
     def add(self, arrival: Arrival) -> None:
+        self._image_s = arrival.received_s
         verdict = self._rewinds.judge(arrival)
         if verdict.looped and self._run and self._run.topic:
             self._logger.warning("The images' stamps went back, as a bag's do. A new run starts.")
@@ -80,7 +87,11 @@ class Session:
         status, poses = run.status, self._publishers.poses
         if status.loops > self.progress.status.loops:
             self._publishers.map_has_moved()
-        if run.reconstructor:
+        now_s = time.monotonic()
+        if run.reconstructor and (
+            now_s - self._image_s < _SPARE_WITHIN_S or now_s - self._refreshed_s > _MAX_DEFERRAL_S
+        ):
+            self._refreshed_s = now_s
             self._publishers.refresh(run.reconstructor.current_segment, run.clock)
         self.progress = replace(
             self.progress,

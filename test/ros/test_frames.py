@@ -128,7 +128,8 @@ def test_where_another_node_localises_the_map_stays_apart(scripted):
     assert robot.links() == DETACHED
     assert robot.listener().lookup("base_link", "wat3r_camera", stamp_of(1)) is None
     assert "Give world_frame another name" in robot.vehicle.status["warnings"]
-    assert {each.header.frame_id for each in robot.vehicle.heard["wat3r/map"]} == {"wat3r_map"}
+    maps = robot.vehicle.wait(lambda: robot.vehicle.heard["wat3r/map"], "the map")
+    assert {each.header.frame_id for each in maps} == {"wat3r_map"}
 
 
 def test_a_camera_mounted_by_its_setting_gets_a_frame_of_our_own(scripted):
@@ -186,6 +187,7 @@ def test_unscaled_poses_stay_apart_before_metres_and_after_a_break(scripted, scr
     heard, maps = robot.vehicle.heard, robot.vehicle.heard["wat3r/map"]
 
     def wait_for_map(frame):
+        robot.vehicle.wait(lambda: maps and heard["wat3r/path"], "the first path and map")
         robot.vehicle.wait(lambda: maps[-1].width and maps[-1].header.frame_id == frame, "the map")
         robot.vehicle.wait(lambda: heard["wat3r/path"][-1].header.frame_id == frame, "the path")
         return ros.read_cloud(maps[-1])[0]
@@ -202,7 +204,6 @@ def test_unscaled_poses_stay_apart_before_metres_and_after_a_break(scripted, scr
     robot.play(range(4, 8))
     assert robot.links(since=4) == OWN_ODOM
     assert np.allclose(wait_for_map("map"), wall_m)
-    assert not [each for each in maps if each.header.frame_id == "wat3r_map"][-1].width
 
     script.metric, script.segment = False, 1
     robot.play(range(8, 12))

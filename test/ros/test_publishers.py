@@ -6,7 +6,7 @@ from support import ros
 
 from wat3r_core.camera import Camera
 from wat3r_core.readers.messages import stamp_ns
-from wat3r_core.results import Cloud, DepthFrame, Pose, Segment, State, Update
+from wat3r_core.results import Cloud, DepthFrame, Motion, Pose, Segment, State, Update
 from wat3r_core.settings import Settings
 from wat3r_ros.image_clock import ImageClock
 from wat3r_ros.publishers import MAX_PATH_POSES, Publishers
@@ -128,3 +128,16 @@ def test_a_map_that_is_in_metres_before_any_pose_is_held_back():
     publishers.publish(update(depths=[1]), CLOCK)
     publishers.refresh(lambda _: replace(segment_of(2)(0), scale_source="dvl"), CLOCK)
     assert not node["~/map"].sent and not node["~/path"].sent
+
+
+def test_becoming_metric_withdraws_the_unscaled_map_though_the_next_is_not_due():
+    node = Outlets()
+    publishers = publishers_on(node, Settings(live_map_interval=3600.0))
+    publishers.publish(update(depths=[1]), CLOCK)
+    publishers.refresh(segment_of(2), CLOCK)
+    motion = Motion(np.eye(4), np.eye(6), np.zeros(6), np.eye(6))
+    publishers.publish(
+        Update(State.TRACKING, (Pose(2, np.eye(4), 0, True, np.eye(4), motion),)), CLOCK
+    )
+    maps = [(cloud.header.frame_id, cloud.width) for cloud in node["~/map"].sent]
+    assert maps == [("wat3r_map", 5), ("wat3r_map", 0)]
