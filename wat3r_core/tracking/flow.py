@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import cv2
 import numpy as np
 
+from wat3r_core.tracking.patches import Patches
+from wat3r_core.tracking.specks import without_specks
+from wat3r_core.tracking.texture import Texture
+
 CORNERS = 700
-PATCH_PX = 15
+PATCH_PX = 16  # OpenCV follows a multiple of 8 twice as fast
 PYRAMID_LEVELS = 3
 MIN_CORRELATION = 0.7
 DESCRIPTOR_RATIO = 0.8
 MIN_MATCHES = 12
-SPECK_CONTRAST = 12.0  # how far a speck outshines its patch, in the patch's typical deviations
-ENOUGH_CORNERS = 100
+MIN_CORNER_QUALITY = 0.005  # of the best corner: dim ground counts beside a lit rock
+SPECK_PEAK = 0.3  # in a patch of unit length
 
 
 @dataclass(frozen=True)
@@ -40,41 +45,73 @@ def grey_levels(rgb: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
 
-def local_contrast(grey: np.ndarray, window_px: int, floor: float) -> np.ndarray:
+def local_contrast(
+    grey: np.ndarray, window_px: int, floor: float, usable: np.ndarray | None = None
+) -> np.ndarray:
     """Grey levels as deviations from their surroundings, which lamps and haze leave unchanged.
 
-    Contrast under `floor` grey levels is not amplified.
+    Contrast under `floor` grey levels is not amplified. Pixels that are not `usable` have none,
+    and do not count as surroundings.
     """
     window = (window_px, window_px)
-    detail = grey - cv2.blur(grey, window)
-    return detail / (cv2.blur(np.abs(detail), window) + floor)
+    if usable is None:
+        detail = grey - cv2.blur(grey, window)
+        return detail / (cv2.blur(np.abs(detail), window) + floor)
+    weight = usable.astype(np.float32)
+    share = cv2.blur(weight, window) + 1e-4
+    detail = (grey - cv2.blur(grey * weight, window) / share) * weight
+    return detail / (cv2.blur(np.abs(detail), window) / share + floor)
 
 
 class Band(Enum):
-    """The details that flow follows, by how many of their windows span the image.
+    """The details that flow follows: how many of their windows span the image, and their blur (px).
 
-    Broad ones outlast blur and noise. Fine ones are hardly touched by the sun's caustics.
+    Broad ones outlast blur. Fine ones are hardly touched by the sun's caustics. Faint ones are
+    smoothed until they stand out of the noise.
     """
 
-    BROAD = 16
-    FINE = 72
+    BROAD = 16, 0.7
+    FINE = 72, 0.7
+    FAINT = 16, 1.2
 
 
 class TrackingImage:
-    """A frame as the tracker sees it. Only the pixels that are `usable` (H, W) get corners."""
+    """A frame as the tracker sees it: without marine snow, and blank where not `usable` (H, W)."""
 
     def __init__(self, rgb: np.ndarray, usable: np.ndarray | None = None) -> None:
+        self.levels = without_specks(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
         self.usable = usable
-        self.levels = cv2.GaussianBlur(grey_levels(rgb), (0, 0), 0.7)
         self._details: dict[Band, np.ndarray] = {}
         self._features: dict[Band, tuple[np.ndarray, np.ndarray | None]] = {}
+
+    @cached_property
+    def trackable(self) -> np.ndarray:
+        """Where (H, W) a whole patch is usable, as uint8."""
+        usable = np.ones_like(self.levels) if self.usable is None else self.usable.view(np.uint8)
+        patch = np.ones((PATCH_PX + 1, PATCH_PX + 1), np.uint8)
+        return cv2.erode(usable, patch, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+
+    @cached_property
+    def texture(self) -> Texture:
+        return Texture.of(self.levels, self.usable)
+
+    @property
+    def broad_band(self) -> Band:
+        return Band.FAINT if self.texture.is_faint else Band.BROAD
+
+    def can_track(self, pixels: np.ndarray) -> np.ndarray:
+        """Which `pixels` (N, 2) are `trackable`. Those outside the image are not."""
+        x, y = np.clip(np.nan_to_num(pixels) + 0.5, 0, np.array(self.levels.shape[::-1]) - 1).T
+        return self.trackable[y.astype(int), x.astype(int)] > 0
 
     def details(self, band: Band) -> np.ndarray:
         """Local contrast (H, W) as uint8."""
         if band not in self._details:
-            window_px = max(max(self.levels.shape) // band.value | 1, 7)
-            contrast = local_contrast(self.levels, window_px, 1)
-            self._details[band] = np.clip(contrast * 32 + 128, 0, 255).astype(np.uint8)
+            windows, blur_px = band.value
+            levels = cv2.GaussianBlur(self.levels.astype(np.float32), (0, 0), blur_px)
+            window_px = max(max(levels.shape) // windows | 1, 7)
+            contrast = local_contrast(levels, window_px, 1, self.usable)
+            self._details[band] = cv2.convertScaleAbs(np.maximum(contrast, -4), None, 32, 128)
         return self._details[band]
 
     def features(self, band: Band) -> tuple[np.ndarray, np.ndarray | None]:
@@ -92,24 +129,18 @@ def detect(image: TrackingImage, taken: np.ndarray, band: Band = Band.BROAD) -> 
     if wanted <= 0:
         return NO_TRACKS.pixels
     spacing = round(0.65 * (height * width / CORNERS) ** 0.5)
-    free = np.zeros((height, width), np.uint8)
-    border = PATCH_PX // 2 + 1
-    free[border:-border, border:-border] = 255
-    if image.usable is not None:
-        free *= cv2.erode(image.usable.view(np.uint8), np.ones((PATCH_PX, PATCH_PX), np.uint8))
+    near_texture = cv2.dilate(image.texture.where.view(np.uint8), np.ones((5, 5), np.uint8))
+    free = image.trackable & cv2.resize(near_texture, (width, height))
     for x, y in taken.round().astype(int).tolist():
         cv2.circle(free, (x, y), spacing, (0,), -1)
     corners = cv2.goodFeaturesToTrack(
-        image.details(band), wanted, 0.03, spacing, mask=free, blockSize=7
+        image.details(band), wanted, MIN_CORNER_QUALITY, spacing, mask=free, blockSize=7
     )
     if corners is None:
         return NO_TRACKS.pixels
-    # A lone bright speck is the best corner there is, and is usually marine snow.
+    # A speck too faint to be painted over still makes a patch with a single peak.
     corners = corners.reshape(-1, 2)
-    patches = _patches(image.levels, corners)
-    patches -= np.median(patches, axis=1, keepdims=True)
-    rough = patches.max(axis=1) < SPECK_CONTRAST * np.median(np.abs(patches), axis=1)
-    return corners[rough] if len(taken) + rough.sum() >= ENOUGH_CORNERS else corners
+    return corners[Patches.cut(image.levels, corners).looks.max(axis=1) < SPECK_PEAK]
 
 
 def follow(
@@ -126,9 +157,7 @@ def follow(
     at `guess` (N, 2).
     """
     height, width = target.shape
-    warped = cv2.warpPerspective(
-        source, target_from_source, (width, height), flags=cv2.INTER_CUBIC, borderValue=(128,)
-    )
+    warped = cv2.warpPerspective(source, target_from_source, (width, height), borderValue=(128,))
     start = warp_pixels(target_from_source, pixels)
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         warped,
@@ -137,13 +166,14 @@ def follow(
         guess.astype(np.float32),
         winSize=(PATCH_PX, PATCH_PX),
         maxLevel=PYRAMID_LEVELS,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01),
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.02),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
-    margin = PATCH_PX // 2
+    margin = PATCH_PX // 2 - 1
     both = np.hstack([start, found])
     inside = ((both >= margin) & (both < np.tile([width, height], 2) - 1 - margin)).all(axis=1)
-    alike = (_patches(warped, start) * _patches(target, found)).sum(axis=1) > MIN_CORRELATION
+    before, after = Patches.cut(warped, start).looks, Patches.cut(target, found).looks
+    alike = np.einsum("np,np->n", before, after) > MIN_CORRELATION
     return found, np.flatnonzero(status.ravel().astype(bool) & inside & alike)
 
 
@@ -153,13 +183,18 @@ def match_images(source: TrackingImage, target: TrackingImage, band: Band) -> np
     target_px, target_codes = target.features(band)
     if source_codes is None or target_codes is None or len(target_codes) < MIN_MATCHES:
         return None
-    pairs = cv2.BFMatcher().knnMatch(source_codes, target_codes, k=2)
-    matches = [best for best, second in pairs if best.distance < DESCRIPTOR_RATIO * second.distance]
-    if len(matches) < MIN_MATCHES:
+    # SIFT's descriptors have one length, so a single matrix product gives all their distances.
+    likeness = source_codes @ target_codes.T
+    rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
+    nearest = np.linalg.norm(source_codes - target_codes[best], axis=1)
+    likeness[rows, best] = 0
+    second = np.linalg.norm(source_codes - target_codes[likeness.argmax(axis=1)], axis=1)
+    distinct = nearest < DESCRIPTOR_RATIO * second
+    if distinct.sum() < MIN_MATCHES:
         return None
     homography, inliers = cv2.findHomography(
-        source_px[[match.queryIdx for match in matches]],
-        target_px[[match.trainIdx for match in matches]],
+        source_px[distinct],
+        target_px[best[distinct]],
         cv2.RANSAC,
         0.015 * max(source.levels.shape),  # wide, because relief does not follow a homography
     )
@@ -174,14 +209,3 @@ def fit_homography(source_px: np.ndarray, target_px: np.ndarray) -> np.ndarray:
 
 def warp_pixels(homography: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return cv2.perspectiveTransform(pixels[None].astype(np.float32), homography)[0]
-
-
-_OFFSETS = (np.indices((PATCH_PX, PATCH_PX)).reshape(2, -1).T - PATCH_PX // 2).astype(np.float32)
-
-
-def _patches(grey: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Patches (N, PATCH_PX²) with zero mean and unit length."""
-    at = centres[:, None] + _OFFSETS
-    patches = cv2.remap(grey, at[..., 0], at[..., 1], cv2.INTER_LINEAR).astype(np.float32)
-    patches -= patches.mean(axis=1, keepdims=True)
-    return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-6)

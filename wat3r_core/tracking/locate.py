@@ -10,23 +10,28 @@ import cv2
 import numpy as np
 
 from wat3r_core.camera import Camera
-from wat3r_core.geometry import cross_matrix, invert, nudge, rigid, straightened
+from wat3r_core.geometry import cross_matrix, evenly_spaced, invert, nudge, rigid, straightened
 from wat3r_core.tracking.sparse_map import Rays
 
 PIXEL_NOISE = 0.5
 OUTLIER_PX = 2.5
 CAUCHY_SIGMAS = 2.0
 ITERATIONS = 15
+TWO_VIEW_POINTS = 200
 
 
 @dataclass(frozen=True)
 class Located:
-    """A pose, the landmarks' `inverse_depths` (N,) given this view, and which of them fit it."""
+    """A pose, the landmarks' `inverse_depths` (N,) given this view, and which of them fit it.
+
+    `turn_sigma_rad` is how loosely they hold its orientation.
+    """
 
     map_from_camera: np.ndarray
     inverse_depths: np.ndarray
     inliers: np.ndarray
     cost: float
+    turn_sigma_rad: float
 
 
 def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) -> Located:
@@ -75,7 +80,9 @@ def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) ->
     error_px = np.linalg.norm(camera.project(points) - pixels, axis=1)
     squared = (error_px / PIXEL_NOISE) ** 2 + (rho - prior) ** 2 / variance
     cost = float(np.log1p(squared / CAUCHY_SIGMAS**2).sum())
-    return Located(map_from_camera, rho, (error_px < OUTLIER_PX) & (points[:, 2] > 0), cost)
+    inliers = (error_px < OUTLIER_PX) & (points[:, 2] > 0)
+    turn_sigma_rad = float(np.sqrt(np.abs(np.linalg.inv(hessian)[:3, :3].trace())))
+    return Located(map_from_camera, rho, inliers, cost, turn_sigma_rad)
 
 
 def two_view_starts(
@@ -87,11 +94,12 @@ def two_view_starts(
     """
     points, _ = rays.seen_from(map_from_keyframe)
     before, after = points / np.maximum(points[:, 2:], 1e-3), camera.rays(pixels)
-    pair = np.ascontiguousarray(before[:, :2]), np.ascontiguousarray(after[:, :2])
+    some = evenly_spaced(len(pixels), TWO_VIEW_POINTS)
+    pair = np.ascontiguousarray(before[some, :2]), np.ascontiguousarray(after[some, :2])
     threshold = 2 * PIXEL_NOISE / camera.focal_px
 
     motions = []
-    essential, _ = cv2.findEssentialMat(*pair, np.eye(3), cv2.RANSAC, 0.999, threshold)
+    essential, _ = cv2.findEssentialMat(*pair, np.eye(3), cv2.USAC_FAST, 0.999, threshold)
     if essential is not None:
         _, rotation, translation, _ = cv2.recoverPose(essential[:3], *pair, np.eye(3))
         motions.append((rotation, translation))

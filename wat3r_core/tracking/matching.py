@@ -6,17 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wat3r_core.camera import Camera
-from wat3r_core.geometry import invert, rotate
+from wat3r_core.geometry import invert
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
 from wat3r_core.tracking.locate import Located, locate, two_view_starts
-from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
+from wat3r_core.tracking.references import Lead, Momentum
+from wat3r_core.tracking.sparse_map import TRIANGULATED_SPREAD, Keyframe, Sighting, SparseMap
 
 MIN_INLIERS = 20
 MIN_INLIER_SHARE = 0.5
 MIN_SPREAD = 0.06  # of the inliers in their narrowest direction, in shorter sides of the image
 GOOD_INLIER_SHARE = 0.8
+FLAWLESS_SHARE = 0.93
 GOOD_SURVIVAL = 0.6  # of the tracks that should still be in view
+MIN_MEASURED = 6
+CRUISING_STEPS = 0.01, 0.2  # in scene depths a frame
 STILL_PX = 0.5
 TRAVELLED_PX = 2.0
 HOVER_COVER = 0.25  # of the GRID × GRID cells of the image
@@ -24,33 +28,14 @@ GRID = 14
 
 
 @dataclass(frozen=True)
-class Lead:
-    """The last tracked frame. Patches come from its keyframe, so they do not drift in between.
+class Match:
+    """The reference's tracks at the places `found` (M,), as `tracks` of the new frame.
 
-    `keyframe_pixels` (N, 2) are where the sighting's tracks were in that keyframe. The (3, 3)
-    homographies and `previous_from_camera` predict the next frame.
+    Those that were `live` (M,) in the lead judge the match. The others have failed before.
     """
 
-    sighting: Sighting
-    image: TrackingImage
-    keyframe_image: TrackingImage
-    keyframe_pixels: np.ndarray
-    image_from_keyframe: np.ndarray
-    image_from_previous: np.ndarray
-    previous_from_camera: np.ndarray
-    band: Band = Band.BROAD
-
-    @classmethod
-    def at(cls, keyframe: Keyframe, image: TrackingImage) -> "Lead":
-        sighting = Sighting(keyframe.stamp_ns, keyframe, np.eye(4), keyframe.tracks)
-        return cls(sighting, image, image, keyframe.tracks.pixels, np.eye(3), np.eye(3), np.eye(4))
-
-
-@dataclass(frozen=True)
-class Match:
-    """The lead's tracks at the places `found` (M,), as `tracks` of the new frame."""
-
     found: np.ndarray
+    live: np.ndarray
     tracks: Tracks
     located: Located
     band: Band
@@ -60,12 +45,16 @@ class Match:
         return self.tracks[self.located.inliers]
 
     @property
+    def inlier_share(self) -> float:
+        return float(self.located.inliers[self.live].mean())
+
+    @property
     def is_clear(self) -> bool:
-        return bool(self.located.inliers.mean() >= GOOD_INLIER_SHARE)
+        return self.inlier_share >= GOOD_INLIER_SHARE
 
     @property
     def kept(self) -> np.ndarray:
-        """The places of the inliers among the lead's tracks."""
+        """The places of the inliers among the reference's tracks."""
         return self.found[self.located.inliers]
 
 
@@ -73,14 +62,43 @@ def find_match(
     sparse_map: SparseMap, lead: Lead, image: TrackingImage, *, thorough: bool
 ) -> Match | None:
     """Stay with the lead's band while it works. Only a `thorough` search tries the other."""
-    if len(lead.sighting.tracks) < MIN_INLIERS:
+    if lead.live.sum() < MIN_INLIERS:
         return None
-    match = _match_in_band(sparse_map, lead, image, lead.band, thorough)
+    match = _match_in_band(sparse_map, lead, image, lead.momentum.band, thorough)
+    if match and match.inlier_share >= FLAWLESS_SHARE:
+        return match
+    if not image.texture.is_ground:  # with a free depth each, a few fish fit some pose fairly well
+        return None
     if not thorough or (match and match.is_clear):
         return match
-    band = Band.FINE if lead.band is Band.BROAD else Band.BROAD
+    band = image.broad_band if lead.momentum.band is Band.FINE else Band.FINE
     matches = filter(None, (match, _match_in_band(sparse_map, lead, image, band, thorough)))
     return max(matches, key=lambda each: (each.is_clear, len(each.kept)), default=None)
+
+
+def led_by(
+    sparse_map: SparseMap, last: Lead, match: Match, stamp_ns: int, image: TrackingImage
+) -> Lead:
+    """The lead that follows `last`, at the frame of the `match`."""
+    reference, tracks, map_from_camera = (
+        last.reference,
+        match.inliers,
+        match.located.map_from_camera,
+    )
+    relative = reference.keyframe.to_relative(map_from_camera)
+    pixels = reference.expected_pixels(sparse_map, map_from_camera)
+    live = np.zeros_like(last.live)
+    pixels[match.kept], live[match.kept] = tracks.pixels, True
+    image_from_keyframe = flow.fit_homography(reference.tracks.pixels[live], tracks.pixels)
+    momentum = Momentum(
+        image_from_keyframe
+        if last.is_keyframe
+        else flow.fit_homography(last.pixels[live], tracks.pixels),
+        invert(last.sighting.keyframe_from_camera) @ relative,
+        match.band,
+    )
+    sighting = Sighting(stamp_ns, reference.keyframe, relative, tracks)
+    return Lead(sighting, image, reference, pixels, live, image_from_keyframe, momentum)
 
 
 def _match_in_band(
@@ -90,30 +108,38 @@ def _match_in_band(
 
     Geometry is the judge: on tiles or sand ripples, flow finds good patches in the wrong places.
     """
-    last, best = lead.sighting, None
-    source, target = lead.keyframe_image.details(band), image.details(band)
-    landmarks = sparse_map.landmarks[last.tracks.ids]
-    # Corners that were just detected may be noise or marine snow. Their loss means little.
+    last, reference, camera, best = lead.sighting, lead.reference, sparse_map.camera, None
+    source, target = reference.image.details(band), image.details(band)
+    landmarks = sparse_map.landmarks[reference.tracks.ids]
+    # Corners that were just detected may be noise or fish. Their loss means little.
     proven = landmarks["anchor"] != last.keyframe.index
-    if last.stamp_ns != last.keyframe.stamp_ns or not proven.any():
-        proven[:] = True
+    if not lead.is_keyframe or not proven.any():
+        proven = lead.live
 
-    start = last.keyframe.to_map(last.keyframe_from_camera @ lead.previous_from_camera)
+    start = last.keyframe.to_map(last.keyframe_from_camera @ lead.momentum.previous_from_camera)
     for motion in _motions(lead, image, band, thorough):
-        guess = flow.warp_pixels(motion, last.tracks.pixels)
-        warp = motion @ lead.image_from_keyframe
-        pixels, found = flow.follow(source, lead.keyframe_pixels, target, warp, guess)
-        found = found[_off_overlay(sparse_map.camera, landmarks["pixel"][found], pixels[found])]
-        if len(found) < MIN_INLIERS:
+        guess = flow.warp_pixels(motion, lead.pixels)
+        sought = np.flatnonzero(camera.contains(guess))
+        if len(sought) < MIN_INLIERS:
             continue
-        tracks = Tracks(last.tracks.ids, pixels)[found]
-        rays = sparse_map.rays(tracks.ids)
-        match = Match(found, tracks, locate(sparse_map.camera, rays, tracks.pixels, start), band)
+        warp = motion @ lead.image_from_keyframe
+        pixels, at = flow.follow(
+            source, reference.tracks.pixels[sought], target, warp, guess[sought]
+        )
+        at = at[image.can_track(pixels[at])]
+        at = at[_off_overlay(camera, landmarks[sought[at]], pixels[at])]
+        found = sought[at]
+        if lead.live[found].sum() < MIN_INLIERS:
+            continue
+        tracks = Tracks(reference.tracks.ids[found], pixels[at])
+        located = locate(camera, sparse_map.rays(tracks.ids), tracks.pixels, start)
+        match = Match(found, lead.live[found], tracks, located, band)
         if not match.is_clear:
             match = reconsidered(sparse_map, last.keyframe, match)
-        if _is_sound(sparse_map.camera, match) and (not best or len(match.kept) > len(best.kept)):
+        is_sound = _is_sound(camera, match) and _keeps_unit(sparse_map, lead, match)
+        if is_sound and (not best or len(match.kept) > len(best.kept)):
             best = match
-            in_view = proven & sparse_map.camera.contains(guess, flow.PATCH_PX / 2)
+            in_view = proven & image.can_track(guess)
             needed = max(GOOD_SURVIVAL * in_view.sum(), GOOD_INLIER_SHARE * proven[found].sum())
             if proven[match.kept].sum() >= needed:
                 break
@@ -128,41 +154,48 @@ def reconsidered(sparse_map: SparseMap, keyframe: Keyframe, match: Match) -> Mat
     return replace(match, located=min(candidates, key=lambda located: located.cost))
 
 
-def parallax_px(sparse_map: SparseMap, lead: Lead, match: Match) -> float:
-    """How far the nearer corners have moved since the keyframe, other than by turning."""
-    camera, keyframe = sparse_map.camera, lead.sighting.keyframe
-    camera_from_keyframe = invert(match.located.map_from_camera) @ keyframe.map_from_camera
-    turned = rotate(camera_from_keyframe, camera.rays(lead.keyframe_pixels[match.kept]))
-    moved_px = np.linalg.norm(camera.project(turned) - match.inliers.pixels, axis=1)
-    return float(np.percentile(moved_px, 70))
-
-
 def _motions(lead: Lead, image: TrackingImage, band: Band, thorough: bool) -> Iterator[np.ndarray]:
     """Homographies image-from-lead, ever costlier: the last motion again, none, by descriptors."""
-    yield lead.image_from_previous
-    if not np.array_equal(lead.image_from_previous, np.eye(3)):
+    yield lead.momentum.image_from_previous
+    if not np.array_equal(lead.momentum.image_from_previous, np.eye(3)):
         yield np.eye(3)
-    if thorough and (matched := flow.match_images(lead.image, image, band)) is not None:
-        yield matched
+    if thorough and image.texture.is_ground:
+        matched = flow.match_images(lead.image, image, band)
+        yield from () if matched is None else (matched,)
 
 
-def _off_overlay(camera: Camera, first_pixels: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def _off_overlay(camera: Camera, landmarks: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Which tracks (N,) are not on something fixed in the image, such as burnt-in text.
 
     In silt those would pass for a hover. But a true hover keeps tracks near where they were first
     seen over much of the image, and otherwise plenty of them have travelled.
     """
-    moved_px = np.linalg.norm(pixels - first_pixels, axis=1)
+    moved_px = np.linalg.norm(pixels - landmarks["pixel"], axis=1)
     stayed = moved_px < TRAVELLED_PX
     cells = (pixels[stayed] * GRID / (camera.width, camera.height)).astype(int) @ (1, GRID)
     if len(np.unique(cells)) > HOVER_COVER * GRID**2:
         return np.ones_like(stayed)
-    return (moved_px > STILL_PX) & (np.sum(~stayed) >= MIN_INLIERS)
+    travelled = (moved_px > STILL_PX) & (np.sum(~stayed) >= MIN_INLIERS)
+    return travelled | (landmarks["spread"] < TRIANGULATED_SPREAD)
 
 
 def _is_sound(camera: Camera, match: Match) -> bool:
     """Enough inliers, and not all in a corner or a row, where many poses fit them."""
-    if len(match.kept) < max(MIN_INLIERS, MIN_INLIER_SHARE * len(match.tracks)):
+    if len(match.kept) < MIN_INLIERS or match.inlier_share < MIN_INLIER_SHARE:
         return False
     narrowest = np.linalg.eigvalsh(np.cov(match.inliers.pixels.T))[0]
     return bool(narrowest > (MIN_SPREAD * min(camera.width, camera.height)) ** 2)
+
+
+def _keeps_unit(sparse_map: SparseMap, lead: Lead, match: Match) -> bool:
+    """Whether something of known depth is left to measure the step by.
+
+    Past the edge of a rock in murk there is not, and the guessed depths would shrink the map.
+    Turns on the spot and far-apart stills often have none either, but there the guesses are fair.
+    """
+    step = np.linalg.norm(lead.momentum.previous_from_camera[:3, 3])
+    return (
+        not CRUISING_STEPS[0] < step < CRUISING_STEPS[1]
+        or len(sparse_map.triangulated(match.inliers)) >= MIN_MEASURED
+        or len(sparse_map.triangulated(lead.sighting.tracks)) < MIN_INLIERS
+    )

@@ -28,8 +28,3 @@ def structured_pixels(rgb: np.ndarray) -> np.ndarray:
     """Which pixels (H, W) have coarse shapes around them."""
     amplitude = cv2.GaussianBlur(np.abs(coarse_structure(rgb)), (0, 0), 1.5)
     return cv2.resize(amplitude, rgb.shape[1::-1], interpolation=cv2.INTER_LINEAR) > MIN_AMPLITUDE
-
-
-def holds_structure(rgb: np.ndarray) -> bool:
-    """Whether more than a corner of the image shows something."""
-    return bool(np.percentile(np.abs(coarse_structure(rgb)), 85) > MIN_AMPLITUDE)

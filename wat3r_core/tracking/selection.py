@@ -1,0 +1,100 @@
+"""Which keyframe serves a frame: the same one as before, an earlier one, or none yet."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from wat3r_core.geometry import angle_rad, invert, rotate
+from wat3r_core.tracking import flow
+from wat3r_core.tracking.flow import Tracks
+from wat3r_core.tracking.matching import MIN_INLIERS, find_match, led_by
+from wat3r_core.tracking.references import Lead, Momentum, Reference
+from wat3r_core.tracking.sparse_map import Sighting, SparseMap
+
+SURVIVAL = 0.6  # of a keyframe's view, and of the tracks of the first frame matched to it
+STANDING = 0.3  # of the parallax that makes a keyframe
+REVISIT_REACH = 2.5  # likewise
+TURN_COST = 0.15  # scene depths of travel that spoil a match as much as a radian of turn
+MAX_REFERENCES = 48
+MAX_REFERENCE_PIXELS = 20_000_000
+
+
+class Selection:
+    """Keeps the newest keyframes' images, so that a camera which sways back adds no keyframe."""
+
+    def __init__(self, sparse_map: SparseMap, keyframe_parallax: float) -> None:
+        camera = sparse_map.camera
+        self._map = sparse_map
+        self._parallax_px = keyframe_parallax * camera.longest_side
+        room = MAX_REFERENCE_PIXELS // (camera.width * camera.height)
+        self._references: deque[Reference] = deque(maxlen=min(max(room, 2), MAX_REFERENCES))
+        self._first_survivors = 0
+
+    def add(self, lead: Lead) -> None:
+        """Take note of the first frame that was matched to a new keyframe."""
+        self._references.append(lead.reference)
+        self._first_survivors = len(lead.sighting.tracks)
+
+    def served(self, lead: Lead) -> Lead | None:
+        """The lead's frame, tied to a keyframe that serves it. None if it must become one."""
+        if self._serves(lead, self._first_survivors):
+            return lead
+        revisit = self._revisit(lead)
+        if not (revisit and self._serves(revisit, len(lead.sighting.tracks))):
+            return None
+        self._first_survivors = len(revisit.sighting.tracks)
+        return revisit
+
+    def _serves(self, lead: Lead, survivors: int) -> bool:
+        """The newest keyframe soon needs another to triangulate its corners. Earlier ones do not.
+
+        A camera that stands gains little by a keyframe, so it waits longer for tracks to return.
+        """
+        parallax = self._parallax_of(lead)
+        corners = flow.warp_pixels(lead.image_from_keyframe, lead.reference.tracks.pixels)
+        return bool(
+            parallax <= (1 if lead.reference is self._references[-1] else REVISIT_REACH)
+            and lead.live.sum() >= survivors * SURVIVAL * (1 if parallax > STANDING else 0.5)
+            and self._map.camera.contains(corners).mean() >= SURVIVAL
+        )
+
+    def _parallax_of(self, lead: Lead) -> float:
+        """How far the nearer corners have moved other than by turning, as a share of the limit."""
+        camera, rays = self._map.camera, self._map.camera.rays(lead.reference.tracks.pixels)
+        turned = rotate(invert(lead.sighting.keyframe_from_camera), rays[lead.live])
+        moved_px = np.linalg.norm(camera.project(turned) - lead.pixels[lead.live], axis=1)
+        return float(np.percentile(moved_px, 70)) / self._parallax_px
+
+    def _revisit(self, lead: Lead) -> Lead | None:
+        """The lead's frame matched to the nearest keyframe, if that is not its own."""
+        here, reference = lead.sighting.map_from_camera, self._nearest(lead.sighting)
+        if reference is lead.reference:
+            return None
+        pixels = reference.expected_pixels(self._map, here)
+        live = lead.image.can_track(pixels)
+        if live.sum() < MIN_INLIERS:
+            return None
+        stamp_ns, keyframe = lead.sighting.stamp_ns, reference.keyframe
+        tracks = Tracks(reference.tracks.ids, pixels)[live]
+        expected = Lead(
+            Sighting(stamp_ns, keyframe, keyframe.to_relative(here), tracks),
+            lead.image,
+            reference,
+            pixels,
+            live,
+            flow.fit_homography(reference.tracks.pixels[live], tracks.pixels),
+            Momentum.at_rest(lead.momentum.band),
+        )
+        match = find_match(self._map, expected, lead.image, thorough=False)
+        if not (match and match.is_clear):
+            return None
+        revisit = led_by(self._map, expected, match, stamp_ns, lead.image)
+        return replace(revisit, momentum=lead.momentum)
+
+    def _nearest(self, sighting: Sighting) -> Reference:
+        known = [r for r in self._references if r.keyframe.segment == sighting.keyframe.segment]
+        map_from_keyframes = np.array([each.keyframe.map_from_camera for each in known])
+        offsets = invert(sighting.map_from_camera) @ map_from_keyframes
+        travel = np.linalg.norm(offsets[:, :3, 3], axis=1) / sighting.keyframe.scene_depth
+        return known[int(np.argmin(travel + TURN_COST * angle_rad(offsets)))]
