@@ -47,7 +47,7 @@ def test_a_clear_dive_gives_every_pose_and_the_true_surface():
     result, updates = reconstruct(frames_of(views), StrongNetwork(dive), CALIBRATION)
     (segment,) = result.segments
     assert segment.stamps_ns.tolist() == [view.frame.stamp_ns for view in views]
-    assert [pose.stamp_ns for pose in poses_of(updates)] == segment.stamps_ns.tolist()[1:]
+    assert [pose.stamp_ns for pose in poses_of(updates)] == segment.stamps_ns.tolist()
     assert ate(*against_dive(segment, dive)) < 0.002
     assert result.warnings == ()
 

@@ -117,7 +117,9 @@ class _Recorder:
 
     def add(self, time_s: float, values: np.ndarray) -> None:
         row, last, missed_s = values.copy(), self.count - 1, 0.0
-        if self.count:
+        if not self.count and self._kind == "dvl":
+            row[:3] = 0
+        elif self.count:
             gap_s = time_s - self._times_s[last]
             self._gaps_s.append(gap_s)
             self._period_s = statistics.median_low(self._gaps_s)

@@ -131,7 +131,14 @@ class Pilot:
         if a and b and a.keyframe.segment == b.keyframe.segment:
             return self._seen_step(a, b, ends, station, metric)
         span_s = fix.time_s - previous.time_s
-        if fix.part and (reckoner := self._suite.reckoner(fix.part, previous.time_s, fix.time_s)):
+        # A part that was absorbed since still lists its stations, and they know where they are.
+        part = previous.part.stations[0].part if previous.part else None
+        is_unbroken = part is fix.part and span_s < MAX_STEP_S
+        if (
+            part
+            and is_unbroken
+            and (reckoner := self._suite.reckoner(part, previous.time_s, fix.time_s))
+        ):
             motion = reckoner.motion(np.array([previous.time_s, fix.time_s]))[1]
             bias_m_s = COASTING_BIAS_M_S + UNKNOWN_SPEED_M_S * min(
                 reckoner.dropout_s(fix.time_s), 1
