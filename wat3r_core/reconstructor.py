@@ -121,7 +121,7 @@ class Reconstructor:
         if not (self._pipeline and (part := self._pipeline.navigator.pilot.part)):
             return None
         navigator = self._pipeline.navigator
-        placements = navigator.placements(part, SHOWN_KEYFRAMES) if max_points else {}
+        placements = navigator.map_placements(part, SHOWN_KEYFRAMES) if max_points else {}
         path = navigator.trajectory.outline(part, SHOWN_POSES)
         return _segment(self._pipeline, part, path, placements, max_points)
 
@@ -136,7 +136,7 @@ class Reconstructor:
             ]
             paths = {part: navigator.trajectory.path(part) for part in parts}
             segments = [
-                _segment(pipeline, part, path, navigator.placements(part), None)
+                _segment(pipeline, part, path, navigator.map_placements(part), None)
                 for part, path in paths.items()
             ]
             segments.sort(key=lambda segment: -len(segment.stamps_ns))

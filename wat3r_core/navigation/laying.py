@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S, Frame
-from wat3r_core.geometry import angle_rad, invert, levelling
+from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.navigation import uncertainty
 from wat3r_core.navigation.atlas import Atlas
@@ -160,9 +160,6 @@ class Layer:
     def _unconnected(self, moment: Moment) -> Station:
         assert moment.sighting
         keyframe, map_from_camera = moment.sighting.keyframe, moment.sighting.map_from_camera
-        if (mount := moment.frame.base_from_camera) is not None:
-            # A vehicle is about level, so an IMU will have little left to correct.
-            map_from_camera = levelling((map_from_camera @ invert(mount))[:3, 2]) @ map_from_camera
         return _new(moment, Part(keyframe.segment), map_from_camera, keyframe.scene_depth)
 
 

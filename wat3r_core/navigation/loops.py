@@ -7,17 +7,14 @@ so far could explain, and pass `revisit.verify`.
 from collections import deque
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.graph.bundle import NETWORK_SPREAD
-from wat3r_core.navigation.revisit import MIN_INLIERS, SIGHT, View, verify
+from wat3r_core.navigation.places import Place, search, stored_image
+from wat3r_core.navigation.revisit import MIN_INLIERS, SIGHT
 from wat3r_core.navigation.stations import Link, Station
-from wat3r_core.spill import Stored
-from wat3r_core.tracking.flow import TrackingImage
 from wat3r_core.tracking.sparse_map import Keyframe, SparseMap
 from wat3r_core.windows import Window
 from wat3r_core.workers import Worker
@@ -28,29 +25,10 @@ MIN_CORRECTION = 0.05
 TURN_PER_DOUBT = 0.6  # the rotation in radians, and the change of scale, that go with that
 MIN_TURN_RAD = np.radians(3)
 MIN_GROWTH = 0.15
-MIN_TRAVEL = 2.5  # any nearer along the way, two views are tied by tracks already
-MAX_APART = 0.6
-MIN_ALIGNMENT = np.cos(np.radians(50))
 MIN_SPEED = 0.1  # a second; what a vehicle that was lost may have done at least
 RIPE_KEYFRAMES = 3  # after these, a keyframe's landmarks are triangulated
 RIPE_NS = 3 * NS_PER_S // 2
 MAX_UNRIPE = 12
-FIRST_PLACES = 3  # of a part, which are also tried against the place seen last
-JPEG_QUALITY = 92
-
-
-@dataclass(frozen=True, slots=True)
-class _Place:
-    station: Station
-    travelled: float
-    look: np.ndarray
-    jpeg: Stored
-    sights: Stored
-
-    def view(self) -> View:
-        image = cv2.imdecode(self.jpeg.load(), cv2.IMREAD_COLOR)
-        assert image is not None
-        return View(TrackingImage(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)), self.sights.load())
 
 
 @dataclass(frozen=True)
@@ -67,8 +45,8 @@ class LoopFinder:
 
     def __init__(self, sparse_map: SparseMap, live: bool) -> None:
         self._map = sparse_map
-        self._worker: Worker[list[tuple[int, int, Link]]] = Worker("loops", background=live)
-        self._places: list[_Place] = []
+        self._worker: Worker[tuple[int, Link] | None] = Worker("loops", background=live)
+        self._places: list[Place] = []
         self._unripe: deque[_Unripe] = deque(maxlen=MAX_UNRIPE)
         self._looks: deque[tuple[int, np.ndarray]] = deque(maxlen=128)
         self._look_sum: np.ndarray | float = 0.0
@@ -82,7 +60,7 @@ class LoopFinder:
     def add_station(self, station: Station, keyframe: Keyframe | None, rgb: np.ndarray) -> None:
         previous, self._previous = self._previous, station
         if previous and previous.part is station.part:
-            step = np.linalg.norm(_focus(station) - _focus(previous)) / previous.depth
+            step = np.linalg.norm(station.focus - previous.focus) / previous.depth
             moved = station.map_from_camera[:3, 3] - previous.map_from_camera[:3, 3]
             span_s = max(station.time_s - previous.time_s, 0.5)
             self._speeds.append(float(np.linalg.norm(moved)) / previous.depth / span_s)
@@ -102,13 +80,11 @@ class LoopFinder:
         if self._unripe and not self._worker.outstanding and (wait or self._is_ripe(now_ns)):
             self._search(self._unripe.popleft())
         loops = []
-        for found in self._worker.collect(wait=wait):
-            for old, new, loop in found:
-                if self._is_plausible(loop, old, new):
-                    detours = np.abs(self._doubts_before - self._doubts_before[old])
-                    self._doubts_since = np.minimum(self._doubts_since, detours)
-                    loops.append(loop)
-                    break
+        for old, loop in filter(None, self._worker.collect(wait=wait)):
+            if self._is_plausible(loop, old):
+                detours = np.abs(self._doubts_before - self._doubts_before[old])
+                self._doubts_since = np.minimum(self._doubts_since, detours)
+                loops.append(loop)
         return loops
 
     @property
@@ -131,21 +107,15 @@ class LoopFinder:
         if not self._looks or len(sights) < MIN_INLIERS:
             return
         _, look = min(self._looks, key=lambda each: abs(each[0] - unripe.keyframe.index))
-        bgr = cv2.cvtColor(unripe.rgb, cv2.COLOR_RGB2BGR)
-        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].ravel()
-        stored = self._map.spill.store(jpeg), self._map.spill.store(sights)
-        place = _Place(unripe.station, unripe.travelled, look, *stored)
-
+        stored = stored_image(self._map.spill, unripe.rgb), self._map.spill.store(sights)
         gathered = unripe.doubt - (self._doubts_before[-1] if self._places else 0)
+        self._places.append(Place(unripe.station, unripe.travelled, look, *stored))
         self._doubts_since = np.append(self._doubts_since + gathered, 0)
         self._doubts_before = np.append(self._doubts_before, unripe.doubt)
         self._look_sum = self._look_sum + look
-        candidates = {index: self._places[index] for index in self._candidates(place)}
-        self._places.append(place)
-        if candidates:
-            self._worker.submit(
-                _verified, self._map.camera, candidates, len(self._places) - 1, place
-            )
+        mean_look = np.divide(self._look_sum, len(self._places))
+        found = search(self._map.camera, self._places, self._doubts_since, mean_look)
+        self._worker.submit(next, found, None)
 
     def _sights(self, keyframe: Keyframe) -> np.ndarray:
         """Its triangulated landmarks. A camera that has only hovered has the network's depths."""
@@ -159,37 +129,7 @@ class LoopFinder:
         sights["depth"] = rays.depths_from(keyframe.map_from_camera) / keyframe.scene_depth
         return sights
 
-    def _candidates(self, new: _Place) -> list[int]:
-        """The nearest place that may be in view, and the likeliest by its look."""
-        if not self._places:
-            return []
-        here, stations = new.station, [place.station for place in self._places]
-        own = np.array([station.part is here.part for station in stations])
-        poses = np.array([station.map_from_camera for station in stations])
-        foci = poses[:, :3, 3] + poses[:, :3, 2] * np.array([[each.depth] for each in stations])
-        apart = np.linalg.norm(foci - _focus(here), axis=1) / here.depth
-        alignment = poses[:, :3, 2] @ here.map_from_camera[:3, 2]
-        doubts = self._doubts_since[:-1]
-        near = own & (apart < MAX_APART + doubts) & (alignment > MIN_ALIGNMENT - doubts / 2)
-        near &= new.travelled - np.array([place.travelled for place in self._places]) > MIN_TRAVEL
-
-        chosen = []
-        if near.any():
-            chosen.append(int(np.argmin(np.where(near, apart + 2 * (1 - alignment), np.inf))))
-        for group in (np.flatnonzero(near), np.flatnonzero(~own)):
-            if len(group):
-                chosen.append(int(group[np.argmax(self._likeness(new, group))]))
-        if not own.all() and own.sum() < FIRST_PLACES:
-            chosen.append(int(np.flatnonzero(~own)[-1]))
-        return chosen
-
-    def _likeness(self, new: _Place, indices: np.ndarray) -> np.ndarray:
-        """Cosines, once what all of this dive's places have in common is taken out."""
-        common = self._look_sum / (len(self._places) + 1)
-        looks = np.array([self._places[index].look for index in indices]) - common
-        return looks @ (new.look - common) / (np.linalg.norm(looks, axis=1) + 1e-12)
-
-    def _is_plausible(self, loop: Link, old: int, new: int) -> bool:
+    def _is_plausible(self, loop: Link, old: int) -> bool:
         correction, b = loop.correction, loop.b
         if loop.a.part is b.part:
             doubt = self._doubts_since[old]
@@ -205,21 +145,5 @@ class LoopFinder:
         end = min(loop.a.part.stations, key=lambda each: abs(each.stamp_ns - start.stamp_ns))
         jump = correction.apply(start.map_from_camera)[:3, 3] - end.map_from_camera[:3, 3]
         reach = 1.5 * max(MIN_SPEED, *self._speeds) * abs(start.time_s - end.time_s)
-        doubt = self._doubts_before[new] - self._doubts_before[old]
+        doubt = self._doubts_before[-1] - self._doubts_before[old]
         return bool(np.linalg.norm(jump) / end.depth < 4 * MIN_CORRECTION + reach + doubt)
-
-
-def _focus(station: Station) -> np.ndarray:
-    """The middle of what it sees."""
-    return station.map_from_camera[:3, 3] + station.depth * station.map_from_camera[:3, 2]
-
-
-def _verified(
-    camera: Camera, candidates: dict[int, _Place], index: int, new: _Place
-) -> list[tuple[int, int, Link]]:
-    view, found = new.view(), []
-    for old_index, old in candidates.items():
-        if revisit := verify(camera, old.view(), view):
-            fields = revisit.old_from_new, revisit.depth_ratio, revisit.sigmas, revisit.tracks
-            found.append((old_index, index, Link(old.station, new.station, *fields)))
-    return found

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S, Frame
-from wat3r_core.geometry import angle_rad, evenly_spaced, invert, scaled
+from wat3r_core.geometry import angle_rad, evenly_spaced, invert, levelling, rigid, scaled
 from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.mapping.point_map import Placement
 from wat3r_core.navigation.atlas import Atlas
@@ -52,8 +52,13 @@ class Navigator:
     def add_frame(self, frame: Frame, tracked: Tracked) -> list[Pose]:
         """Its pose, if it has one. A segment's first keyframe gets its own with the next frame."""
         self._now_ns = frame.stamp_ns
-        if tracked.keyframe:
-            tracked.keyframe.base_from_camera = frame.base_from_camera
+        if keyframe := tracked.keyframe:
+            keyframe.base_from_camera = mount = frame.base_from_camera
+            if mount is not None and not tracked.sighting:
+                # A new segment starts with the vehicle level, so an IMU has little to correct.
+                up = (keyframe.map_from_camera @ invert(mount))[:3, 2]
+                rotation = (levelling(up) @ keyframe.map_from_camera)[:3, :3]
+                keyframe.map_from_camera = rigid(rotation, keyframe.map_from_camera[:3, 3])
         self.trajectory.add(frame, tracked)
         self._layer.add(frame, tracked)
         poses, sighting = [], tracked.sighting
@@ -109,7 +114,7 @@ class Navigator:
         """Adjust each part as a whole, and the lens with the longest. Returns warnings."""
         warnings, limit = [], max_keyframes(memory_gb)
         for part in sorted(self.atlas.parts, key=lambda part: -len(part.stations)):
-            placements = self.placements(part)
+            placements = self._placements(part, self.keyframes_of(part))
             if len(placements) > limit:
                 warnings.append(
                     f"A segment of {len(placements):,} keyframes was not refined: a memory_limit "
@@ -135,11 +140,19 @@ class Navigator:
         segments = {each.sighting.keyframe.segment for each in part.stations if each.sighting}
         return [keyframe for name in sorted(segments) for keyframe in self._map.segments[name]]
 
-    def placements(self, part: Part, limit: int | None = None) -> dict[int, Placement]:
-        """Of the part's keyframes, or at most `limit` of them, by index."""
-        keyframes = self.keyframes_of(part)
+    def map_placements(self, part: Part, limit: int | None = None) -> dict[int, Placement]:
+        """Of the keyframes whose points belong in the part's map, or at most `limit` of them.
+
+        A map in metres leaves out each segment whose own scale is still a guess.
+        """
+        sigmas = {s.sighting.keyframe.segment: s.scale_sigma for s in part.stations if s.sighting}
+        sure = (name for name, sigma in sigmas.items() if sigma < UNSURE_SCALE or not part.metric)
+        keyframes = [keyframe for name in sure for keyframe in self._map.segments[name]]
         if limit:
             keyframes = [keyframes[i] for i in evenly_spaced(len(keyframes), limit)]
+        return self._placements(part, keyframes)
+
+    def _placements(self, part: Part, keyframes: Sequence[Keyframe]) -> dict[int, Placement]:
         placed = self.atlas.place(keyframes)
         return {
             keyframe.index: Placement(part.name, placed.map_from_camera[i], placed.scene_depths[i])

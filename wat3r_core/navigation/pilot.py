@@ -1,6 +1,6 @@
 """The pose of each frame as it arrives: by vision if it can be had, and else by the sensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ UNSURE_SCALE = 0.1
 COASTING_NOISE_M_S = 0.005
 COASTING_BIAS_M_S = 0.007
 UNSEEN_SPEED = 1.0  # in m/s and in rad/s, while nothing follows the vehicle
+ANCHOR_KEYFRAMES = 4
 KEYFRAME_STEP = (
     0.04  # in scene depths or radians: the travel over which vision drifts by its jitter
 )
@@ -122,8 +123,24 @@ class Pilot:
         motion = odometer.advance(fix.time_s, step)
         mount = fix.base_from_camera if metric else None
         self.last = Pose(fix.stamp_ns, fix.map_from_camera, name, metric, mount, motion)
-        self._tracks[metric] = odometer, fix, self.last
+        self._tracks[metric] = (
+            odometer,
+            replace(fix, sighting=self._anchored(fix.sighting)),
+            self.last,
+        )
         return self.last
+
+    def _anchored(self, sighting: Sighting | None) -> Sighting | None:
+        """The same pose against an older keyframe, which adjustments hardly move any more.
+
+        The next step then takes back the tracker's error, which would otherwise add up.
+        """
+        if not sighting:
+            return None
+        anchor = self._map.segments[sighting.keyframe.segment][-ANCHOR_KEYFRAMES:][0]
+        return Sighting(
+            sighting.stamp_ns, anchor, anchor.to_relative(sighting.map_from_camera), sighting.tracks
+        )
 
     def _step(self, previous: _Fix, fix: _Fix, station: Station | None, metric: bool) -> Step:
         ends = _camera_from_body(previous, metric), _camera_from_body(fix, metric)
@@ -165,7 +182,8 @@ class Pilot:
         if len(b.tracks):
             jitter = uncertainty.of_sighting(self._map, b)
             travel = np.linalg.norm(a_from_b[:3, 3]) / depth + angle_rad(a_from_b) / 4
-            walk = np.diag(np.repeat(uncertainty.drift(jitter)[:2], 3)) * travel / KEYFRAME_STEP
+            floor = np.diag(np.repeat(uncertainty.KEYFRAME_DRIFT[:2], 3) ** 2)
+            walk = (jitter + floor) * travel / KEYFRAME_STEP
         else:
             jitter, walk = np.zeros((6, 6)), uncertainty.of_network_step(self._errors)
         to_body = adjoint(invert(camera_from_body[1])) * np.repeat([1, depth], 3)

@@ -77,6 +77,11 @@ class Station:
         return self.stamp_ns / NS_PER_S
 
     @property
+    def focus(self) -> np.ndarray:
+        """The middle of what it sees."""
+        return self.map_from_camera[:3, 3] + self.depth * self.map_from_camera[:3, 2]
+
+    @property
     def map_from_visual(self) -> Sim3:
         """From the coordinates of its keyframe's segment."""
         assert self.sighting

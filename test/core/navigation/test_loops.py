@@ -95,7 +95,7 @@ def test_an_exact_copy_of_a_place_is_no_loop(monkeypatch):
 
     # The copy is good enough to deceive the eye alone.
     monkeypatch.setattr(LoopFinder, "_is_plausible", lambda *_: True)
-    monkeypatch.setattr("wat3r_core.navigation.loops.MAX_APART", 100)
+    monkeypatch.setattr("wat3r_core.navigation.places.MAX_APART", 100)
     deceived = voyage.run(())
     assert max(gap_m(deceived, loop) for loop in deceived.result.loops) > 3
 

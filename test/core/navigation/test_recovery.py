@@ -72,13 +72,14 @@ def test_without_sensors_silt_is_lost_and_nothing_is_invented():
 def test_a_dvl_that_is_lost_too_does_not_bridge_for_long():
     voyage = circuit()
     gone = changed(Velocity, lambda each: None if each.stamp_ns < 13e9 else each, after_s=5)
-    run = voyage.run(("imu", "dvl"), gone, blinded(voyage, 5, 13)[:80])
+    run = voyage.run(("imu", "dvl"), gone, blinded(voyage, 5, 13)[:95])
     assert states(run, 5, 7) == {State.COASTING}
     assert states(run, 10, 13) == {State.LOST}
     assert len(run.result.segments) == 2
     spreads_m = [
         np.trace(pose.motion.covariance[:3, :3]) ** 0.5 for pose in run.poses if pose.metric
     ]
+    assert run.poses[-1].metric
     assert spreads_m[-1] > 2
 
 

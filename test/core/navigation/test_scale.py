@@ -190,7 +190,7 @@ def test_a_late_camera_is_allowed_for():
 def test_an_ekf_that_uses_the_same_dvl_is_not_counted_twice():
     def gapless(kinds):
         times_ns = np.arange(0, 11 * 10**9, 10**8)
-        dvl = [each for each in bend().instruments.samples(["dvl"])]
+        dvl = bend().instruments.samples(["dvl"])
         nearest = (min(dvl, key=lambda each: abs(each.stamp_ns - t)) for t in times_ns)
         steady = [replace(each, stamp_ns=int(t)) for each, t in zip(nearest, times_ns, strict=True)]
         return bend().run(kinds, lambda samples: [*samples, *steady])
