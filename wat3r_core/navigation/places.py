@@ -82,7 +82,7 @@ def _candidates(
 
     def likeliest(group: np.ndarray) -> int:
         """By cosine, once what all of this dive's places have in common is taken out."""
-        indices = np.flatnonzero(group)
+        indices = np.flatnonzero(group).tolist()
         looks = np.array([earlier[index].look for index in indices]) - mean_look
         cosines = looks @ (new.look - mean_look) / (np.linalg.norm(looks, axis=1) + 1e-12)
         return int(indices[np.argmax(cosines)])

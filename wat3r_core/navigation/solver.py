@@ -8,7 +8,6 @@ Python once for each.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
 import gtsam
 import numpy as np
@@ -186,14 +185,15 @@ def _add_constraints(
     keys: Mapping[SensorKey, int],
 ) -> None:
     residuals, jacobians = _linearised(kind, solution, priors[kind.sensor] if kind.sensor else None)
+    add: Callable[..., None] = graph.add  # it has a signature for each count of keys
     unit, own = _unit(residuals.shape[1]), 7 * kind.stations.shape[1]
     for row, target, jacobian in zip(kind.stations.tolist(), -residuals, jacobians, strict=True):
-        terms: list[Any] = [keys[kind.sensor], jacobian[:, own:]] if kind.sensor else []
+        terms = [keys[kind.sensor], jacobian[:, own:]] if kind.sensor else []
         for column, station in enumerate(row):
             if station >= first_free:
                 terms += [station, jacobian[:, 7 * column : 7 * column + 7]]
         if terms:
-            graph.add(*terms, target, unit)
+            add(*terms, target, unit)
 
 
 def _unit(size: int) -> gtsam.noiseModel.Unit:
