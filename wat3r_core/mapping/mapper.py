@@ -11,9 +11,11 @@ import torch
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import invert
 from wat3r_core.mapping import sharpen
+from wat3r_core.mapping.movers import movers, seen_in_other
 from wat3r_core.mapping.point_map import POINT, Placement, PointMap
 from wat3r_core.results import Cloud, DepthFrame, Pose
 from wat3r_core.static_mask import MAP_RULE, foreground, static_mask
+from wat3r_core.tracking.overlay import Overlay, thumbnail
 from wat3r_core.tracking.structure import structured_pixels
 from wat3r_core.windows import NetworkDepth
 
@@ -21,8 +23,10 @@ MIN_SIDE_PX = 320  # of depth images, which otherwise have half the tracked imag
 RECENT_VIEWS = 12
 MATCHED_VIEWS = 4
 VOTING_VIEWS = 6
+OVERLAY_VIEWS = 2
 BEST_BASELINE = 0.1  # in scene depths
 MIN_LANDMARKS = 20
+BEYOND_LANDMARKS = 1.5
 MIN_CONFIDENCE = 1.05
 
 
@@ -51,11 +55,15 @@ class _View:
 
 
 class Mapper:
-    """Where the `mask` (H, W) of the tracked images is False, there is no depth."""
+    """Where the `mask` (H, W) of the tracked images is False, there is no depth.
+
+    Nor is there on what it finds fixed in the image.
+    """
 
     def __init__(self, max_points: int, mask: np.ndarray | None = None) -> None:
         self._mask = mask
         self.points = PointMap(max_points)
+        self._overlay = Overlay()
         self._recent: deque[_View] = deque(maxlen=RECENT_VIEWS)
 
     def add(
@@ -73,6 +81,10 @@ class Mapper:
             for each in keyframes
         ]
         known = [view for view in self._recent if view.index in placements]
+        self._learn_overlay(known + new, len(known), pinhole, placements)
+        if (fixed := self._overlay.fixed()) is not None:
+            free = cv2.resize(fixed.view(np.uint8), (pinhole.width, pinhole.height)) == 0
+            new = [replace(view, solid=view.solid & free) for view in new]
         new = [_sharpened(view, known + new, pinhole, placements) for view in new]
         self._recent.extend(new)
 
@@ -89,6 +101,16 @@ class Mapper:
             pose = Pose(view.stamp_ns, here.map_from_camera, here.segment)
             frames.append(DepthFrame(pose, pinhole, depth, view.rgb, cloud))
         return frames
+
+    def _learn_overlay(
+        self, views: list[_View], first: int, pinhole: Camera, placements: Mapping[int, Placement]
+    ) -> None:
+        """Compare each of the views from the `first` on with those before it."""
+        for place, view in enumerate(views[first:], first):
+            for other, motion in _neighbours(view, views[:place], placements)[:OVERLAY_VIEWS]:
+                at = seen_in_other(pinhole, view.depth, motion)
+                moved = cv2.remap(other.rgb, at, None, cv2.INTER_LINEAR)
+                self._overlay.observe(*map(thumbnail, (view.rgb, other.rgb, moved)))
 
 
 def _depth_camera(camera: Camera) -> Camera:
@@ -117,13 +139,18 @@ def _view(
     solid = camera.contains(source_px, -0.5) & (resampled(network.confidence) > MIN_CONFIDENCE)
     if mask is not None:
         solid &= resampled((~mask).astype(np.float32)) == 0
-    solid &= foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
     # A network may give open water a steady depth. What is both blank and far is not seabed.
     solid &= structured_pixels(rgb) | (depth < np.median(depth))
 
     pixels = pinhole.project(camera.rays(keyframe.landmark_pixels))
     inside = np.flatnonzero(pinhole.contains(pixels))
-    inside = inside[solid[tuple(pixels[inside].round().astype(int).T[::-1])]]
+    x, y = pixels[inside].round().astype(int).T
+    near = foreground(torch.from_numpy(depth)[None], MAP_RULE)[0].numpy()
+    if len(inside) >= MIN_LANDMARKS:
+        # Behind a gripper or a fish, the far cluster is the seabed, as its corners show.
+        near |= depth < BEYOND_LANDMARKS * np.percentile(depth[y, x], 90)
+    solid &= near
+    inside = inside[solid[y, x]]
     if len(inside) >= MIN_LANDMARKS:
         depth = sharpen.fit_to_landmarks(depth, pixels[inside], keyframe.landmark_depths[inside])
     depth /= np.float32(here.scene_depth)
@@ -152,13 +179,16 @@ def _static(
     voters = [(view, np.eye(4)), *others]
     unit = placements[view.index].scene_depth
     depths = [v.depth * np.float32(placements[v.index].scene_depth / unit) for v, _ in voters]
-    return static_mask(
+    agreed = static_mask(
         torch.from_numpy(np.stack(depths)),
         torch.from_numpy(pinhole.matrix).expand(len(voters), 3, 3),
         torch.from_numpy(np.stack([motion for _, motion in voters])),
         MAP_RULE,
         views=[0],
     )[0].numpy()
+    depth = np.nan_to_num(view.depth, nan=1.0)
+    looks = [(v.rgb, seen_in_other(pinhole, depth, motion)) for v, motion in others[:MATCHED_VIEWS]]
+    return agreed & ~movers(view.rgb, looks)
 
 
 def _neighbours(

@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 
 from wat3r_core.camera import Camera
-from wat3r_core.geometry import rotate
 from wat3r_core.tracking.flow import grey_levels, local_contrast
 
 MAX_BEND = 0.8  # in log depth: a corner further off is on marine snow or a fish
@@ -87,25 +86,30 @@ def _search(
     level: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's best change of log depth (h, w), and a confidence in it from 0 to 1."""
-    rays = camera.rays(camera.pixel_grid())
+    y, x = np.indices(image.shape, np.float32)
     views = []
     for neighbour in neighbours:
         projection = camera.matrix @ neighbour.neighbour_from_camera[:3]
-        at_infinity = np.moveaxis(rotate(projection, rays), -1, 0).astype(np.float32, order="C")
+        turn = (projection[:, :3] @ np.linalg.inv(camera.matrix)).astype(np.float32)
+        at_infinity = np.stack([by_x * x + by_y * y + rest for by_x, by_y, rest in turn])
         shift = projection[:, 3, None, None].astype(np.float32) * inverse_depth
         views.append((neighbour.pyramid[level], at_infinity, shift))
 
     def where(at_infinity: np.ndarray, shift: np.ndarray, offset: float) -> np.ndarray:
-        points = at_infinity + shift * np.float32(np.exp(-offset))
-        return points[:2] / np.maximum(points[2], 1e-3)
+        points = shift * np.float32(np.exp(-offset))
+        points += at_infinity
+        points[:2] /= np.maximum(points[2], 1e-3, out=points[2])
+        return points[:2]
 
     # Pixels per unit of log depth, at each pixel in each neighbour that sees it.
     seen, speeds = [], []
     for _, at_infinity, shift in views:
         here = where(at_infinity, shift, 0)
         seen.append(camera.contains(np.moveaxis(here, 0, -1), 1).astype(np.float32))
-        speeds.append(seen[-1] * np.hypot(*(where(at_infinity, shift, 0.01) - here)) / 0.01)
-    step = min(STEP_PX / (float(np.percentile(np.mean(speeds, axis=0), 70)) + 1e-6), MAX_STEP)
+        speeds.append(seen[-1] * cv2.magnitude(*(where(at_infinity, shift, 0.01) - here)) / 0.01)
+    step = min(
+        STEP_PX / (float(np.percentile(np.mean(speeds, axis=0)[::2, ::2], 70)) + 1e-6), MAX_STEP
+    )
 
     reach = STEPS[level]
     costs = np.empty((2 * reach + 1, *image.shape), np.float32)
@@ -114,7 +118,7 @@ def _search(
         for (other, at_infinity, shift), sees in zip(views, seen, strict=True):
             x, y = where(at_infinity, shift, (i - reach) * step)
             warped = cv2.remap(other, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            total += np.minimum(cv2.absdiff(warped, image), MAX_COST) * sees
+            cv2.accumulateProduct(np.minimum(cv2.absdiff(warped, image), MAX_COST), sees, total)
         costs[i] = cv2.blur(total, (MATCH_WINDOW_PX, MATCH_WINDOW_PX))
 
     best = costs.argmin(axis=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wat3r_core.camera import Camera
-from wat3r_core.geometry import invert
+from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
 from wat3r_core.tracking.locate import Located, locate, two_view_starts
@@ -20,7 +20,7 @@ GOOD_INLIER_SHARE = 0.8
 FLAWLESS_SHARE = 0.93
 GOOD_SURVIVAL = 0.6  # of the tracks that should still be in view
 MIN_MEASURED = 6
-CRUISING_STEPS = 0.01, 0.2  # in scene depths a frame
+MIN_STEP, MAX_STEP = 0.01, 0.2  # of a cruising camera, in scene depths a frame
 STILL_PX = 0.5
 TRAVELLED_PX = 2.0
 HOVER_COVER = 0.25  # of the GRID × GRID cells of the image
@@ -193,9 +193,10 @@ def _keeps_unit(sparse_map: SparseMap, lead: Lead, match: Match) -> bool:
     Past the edge of a rock in murk there is not, and the guessed depths would shrink the map.
     Turns on the spot and far-apart stills often have none either, but there the guesses are fair.
     """
-    step = np.linalg.norm(lead.momentum.previous_from_camera[:3, 3])
+    step = lead.momentum.previous_from_camera
+    is_cruising = max(MIN_STEP, float(angle_rad(step))) < np.linalg.norm(step[:3, 3]) < MAX_STEP
     return (
-        not CRUISING_STEPS[0] < step < CRUISING_STEPS[1]
+        not is_cruising
         or len(sparse_map.triangulated(match.inliers)) >= MIN_MEASURED
         or len(sparse_map.triangulated(lead.sighting.tracks)) < MIN_INLIERS
     )

@@ -7,14 +7,15 @@ import numpy as np
 
 from wat3r_core.geometry import angle_rad, invert, rotate
 from wat3r_core.tracking import flow
-from wat3r_core.tracking.flow import Tracks
+from wat3r_core.tracking.flow import NO_TRACKS, Tracks
 from wat3r_core.tracking.matching import MIN_INLIERS, find_match, led_by
+from wat3r_core.tracking.recall import recall
 from wat3r_core.tracking.references import Lead, Momentum, Reference
 from wat3r_core.tracking.sparse_map import Sighting, SparseMap
 
-SURVIVAL = 0.6  # of a keyframe's view, and of the tracks of the first frame matched to it
-STANDING = 0.3  # of the parallax that makes a keyframe
-REVISIT_REACH = 2.5  # likewise
+SURVIVAL = 0.6  # of the tracks of the first frame matched to a keyframe
+MIN_VIEW = 0.6  # of a keyframe
+STANDING, TURNING, REVISIT_REACH = 0.3, 0.7, 2.5  # of the parallax that makes a keyframe
 TURN_COST = 0.15  # scene depths of travel that spoil a match as much as a radian of turn
 MAX_REFERENCES = 48
 MAX_REFERENCE_PIXELS = 20_000_000
@@ -46,6 +47,18 @@ class Selection:
         self._first_survivors = len(revisit.sighting.tracks)
         return revisit
 
+    def recalled(self, lead: Lead) -> Tracks:
+        """Landmarks of earlier keyframes that a turn on the spot has brought back into view.
+
+        Such a turn measures no depth, so these are what carries the map's unit through it.
+        """
+        if self._parallax_of(lead) > TURNING:
+            return NO_TRACKS
+        return recall(self._map, lead, self._of_segment(lead.sighting))
+
+    def _of_segment(self, sighting: Sighting) -> list[Reference]:
+        return [r for r in self._references if r.keyframe.segment == sighting.keyframe.segment]
+
     def _serves(self, lead: Lead, survivors: int) -> bool:
         """The newest keyframe soon needs another to triangulate its corners. Earlier ones do not.
 
@@ -56,7 +69,7 @@ class Selection:
         return bool(
             parallax <= (1 if lead.reference is self._references[-1] else REVISIT_REACH)
             and lead.live.sum() >= survivors * SURVIVAL * (1 if parallax > STANDING else 0.5)
-            and self._map.camera.contains(corners).mean() >= SURVIVAL
+            and self._map.camera.contains(corners).mean() >= MIN_VIEW
         )
 
     def _parallax_of(self, lead: Lead) -> float:
@@ -93,7 +106,7 @@ class Selection:
         return replace(revisit, momentum=lead.momentum)
 
     def _nearest(self, sighting: Sighting) -> Reference:
-        known = [r for r in self._references if r.keyframe.segment == sighting.keyframe.segment]
+        known = self._of_segment(sighting)
         map_from_keyframes = np.array([each.keyframe.map_from_camera for each in known])
         offsets = invert(sighting.map_from_camera) @ map_from_keyframes
         travel = np.linalg.norm(offsets[:, :3, 3], axis=1) / sighting.keyframe.scene_depth

@@ -110,7 +110,9 @@ class Tracker:
         """Make the lead's frame a keyframe. New corners take the depth of their neighbours."""
         tracks, located, image = match.inliers, match.located, lead.image
         self._map.landmarks["inverse_depth"][tracks.ids] = located.inverse_depths[located.inliers]
-        depths = self._map.rays(tracks.ids).depths_from(located.map_from_camera)
+        recalled = self._selection.recalled(lead)
+        ids = np.r_[tracks.ids, recalled.ids]
+        depths = self._map.rays(ids).depths_from(located.map_from_camera)
         keyframe = self._map.add_keyframe(
             lead.sighting.stamp_ns,
             lead.sighting.keyframe.segment,
@@ -120,11 +122,12 @@ class Tracker:
         fine = image.details(Band.FINE)
         known = lead.reference.patches[match.kept]
         known = known.carried(fine, lead.image_from_keyframe, tracks.pixels)
+        known += Patches.cut(fine, recalled.pixels)
         band = Band.FINE if match.band is Band.FINE else image.broad_band
         corners = flow.detect(image, known.pixels, band)
         _, nearest = KDTree(known.pixels).query(corners, k=5)
         new = self._map.add_landmarks(keyframe, corners, np.median(depths[nearest], axis=1))
-        keyframe.tracks = Tracks(tracks.ids, known.pixels) + new
+        keyframe.tracks = Tracks(ids, known.pixels) + new
         patches = known + Patches.cut(fine, corners)
         reference = Reference(keyframe, image, small, keyframe.tracks, patches)
         return Lead.at(reference, replace(lead.momentum, band=band))
