@@ -22,12 +22,16 @@ TWO_VIEW_POINTS = 200
 
 @dataclass(frozen=True)
 class Located:
-    """A pose, the landmarks' `inverse_depths` (N,) given this view, and which of them fit it."""
+    """A pose, the landmarks' `inverse_depths` (N,) given this view, and which of them fit it.
+
+    `turn_sigma_rad` is how loosely they hold its orientation.
+    """
 
     map_from_camera: np.ndarray
     inverse_depths: np.ndarray
     inliers: np.ndarray
     cost: float
+    turn_sigma_rad: float
 
 
 def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) -> Located:
@@ -76,7 +80,9 @@ def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) ->
     error_px = np.linalg.norm(camera.project(points) - pixels, axis=1)
     squared = (error_px / PIXEL_NOISE) ** 2 + (rho - prior) ** 2 / variance
     cost = float(np.log1p(squared / CAUCHY_SIGMAS**2).sum())
-    return Located(map_from_camera, rho, (error_px < OUTLIER_PX) & (points[:, 2] > 0), cost)
+    inliers = (error_px < OUTLIER_PX) & (points[:, 2] > 0)
+    turn_sigma_rad = float(np.sqrt(np.abs(np.linalg.inv(hessian)[:3, :3].trace())))
+    return Located(map_from_camera, rho, inliers, cost, turn_sigma_rad)
 
 
 def two_view_starts(

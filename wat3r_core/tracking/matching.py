@@ -16,6 +16,7 @@ from wat3r_core.tracking.sparse_map import TRIANGULATED_SPREAD, Keyframe, Sighti
 MIN_INLIERS = 20
 MIN_INLIER_SHARE = 0.5
 MIN_SPREAD = 0.06  # of the inliers in their narrowest direction, in shorter sides of the image
+MAX_TURN_SIGMA_RAD = np.radians(0.25)
 GOOD_INLIER_SHARE = 0.8
 FLAWLESS_SHARE = 0.93
 GOOD_SURVIVAL = 0.6  # of the tracks that should still be in view
@@ -136,7 +137,7 @@ def _match_in_band(
         match = Match(found, lead.live[found], tracks, located, band)
         if not match.is_clear:
             match = reconsidered(sparse_map, last.keyframe, match)
-        is_sound = _is_sound(camera, match) and _keeps_unit(sparse_map, lead, match)
+        is_sound = _is_sound(image, match) and _keeps_unit(sparse_map, lead, match)
         if is_sound and (not best or len(match.kept) > len(best.kept)):
             best = match
             in_view = proven & image.can_track(guess)
@@ -179,12 +180,15 @@ def _off_overlay(camera: Camera, landmarks: np.ndarray, pixels: np.ndarray) -> n
     return travelled | (landmarks["spread"] < TRIANGULATED_SPREAD)
 
 
-def _is_sound(camera: Camera, match: Match) -> bool:
+def _is_sound(image: TrackingImage, match: Match) -> bool:
     """Enough inliers, and not all in a corner or a row, where many poses fit them."""
     if len(match.kept) < MIN_INLIERS or match.inlier_share < MIN_INLIER_SHARE:
         return False
+    # Faint patches err by more than their count suggests, so a loose pose is soon a wrong one.
+    if match.located.turn_sigma_rad > MAX_TURN_SIGMA_RAD and image.texture.is_faint:
+        return False
     narrowest = np.linalg.eigvalsh(np.cov(match.inliers.pixels.T))[0]
-    return bool(narrowest > (MIN_SPREAD * min(camera.width, camera.height)) ** 2)
+    return bool(narrowest > (MIN_SPREAD * min(image.levels.shape)) ** 2)
 
 
 def _keeps_unit(sparse_map: SparseMap, lead: Lead, match: Match) -> bool:
