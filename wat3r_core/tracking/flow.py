@@ -6,6 +6,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from wat3r_core.tracking.patches import Patches
 from wat3r_core.tracking.specks import without_specks
@@ -17,6 +18,7 @@ PYRAMID_LEVELS = 3
 MIN_CORRELATION = 0.7
 DESCRIPTOR_RATIO = 0.8
 MIN_MATCHES = 12
+RELIEF_NEIGHBOURS = 5
 MIN_CORNER_QUALITY = 0.005  # of the best corner: dim ground counts beside a lit rock
 SPECK_PEAK = 0.3  # in a patch of unit length
 
@@ -179,26 +181,42 @@ def follow(
 
 def match_images(source: TrackingImage, target: TrackingImage, band: Band) -> np.ndarray | None:
     """The homography target-from-source by descriptors, for frames too far apart for flow."""
+    source_px, target_px = _feature_pairs(source, target, band)
+    if len(source_px) < MIN_MATCHES:
+        return None
+    tolerance_px = 0.015 * max(source.levels.shape)  # wide: relief does not follow a homography
+    homography, inliers = cv2.findHomography(source_px, target_px, cv2.RANSAC, tolerance_px)
+    return homography if homography is not None and inliers.sum() >= MIN_MATCHES else None
+
+
+def relief_shifts(
+    source: TrackingImage, target: TrackingImage, band: Band, warp: np.ndarray, pixels: np.ndarray
+) -> np.ndarray:
+    """How far (N, 2) the descriptors around `pixels` (N, 2) land from where `warp` puts them.
+
+    Between far-apart views, a pipe and the ground under it part further than flow can search.
+    """
+    source_px, target_px = _feature_pairs(source, target, band)
+    _, nearest = KDTree(source_px).query(pixels, k=RELIEF_NEIGHBOURS)
+    return np.median((target_px - warp_pixels(warp, source_px))[nearest], axis=1)
+
+
+def _feature_pairs(
+    source: TrackingImage, target: TrackingImage, band: Band
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions (M, 2) in each image of the features that match with no close rival."""
     source_px, source_codes = source.features(band)
     target_px, target_codes = target.features(band)
-    if source_codes is None or target_codes is None or len(target_codes) < MIN_MATCHES:
-        return None
-    # SIFT's descriptors have one length, so a single matrix product gives all their distances.
+    if source_codes is None or target_codes is None:
+        return NO_TRACKS.pixels, NO_TRACKS.pixels
+    # SIFT's descriptors have one length, so the nearest has the largest dot product.
     likeness = source_codes @ target_codes.T
     rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
     nearest = np.linalg.norm(source_codes - target_codes[best], axis=1)
     likeness[rows, best] = 0
     second = np.linalg.norm(source_codes - target_codes[likeness.argmax(axis=1)], axis=1)
     distinct = nearest < DESCRIPTOR_RATIO * second
-    if distinct.sum() < MIN_MATCHES:
-        return None
-    homography, inliers = cv2.findHomography(
-        source_px[distinct],
-        target_px[best[distinct]],
-        cv2.RANSAC,
-        0.015 * max(source.levels.shape),  # wide, because relief does not follow a homography
-    )
-    return homography if homography is not None and inliers.sum() >= MIN_MATCHES else None
+    return source_px[distinct], target_px[best[distinct]]
 
 
 def fit_homography(source_px: np.ndarray, target_px: np.ndarray) -> np.ndarray:

@@ -118,8 +118,7 @@ def _match_in_band(
         proven = lead.live
 
     start = last.keyframe.to_map(last.keyframe_from_camera @ lead.momentum.previous_from_camera)
-    for motion in _motions(lead, image, band, thorough):
-        guess = flow.warp_pixels(motion, lead.pixels)
+    for motion, guess in _guesses(lead, image, band, thorough):
         sought = np.flatnonzero(camera.contains(guess))
         if len(sought) < MIN_INLIERS:
             continue
@@ -155,14 +154,23 @@ def reconsidered(sparse_map: SparseMap, keyframe: Keyframe, match: Match) -> Mat
     return replace(match, located=min(candidates, key=lambda located: located.cost))
 
 
-def _motions(lead: Lead, image: TrackingImage, band: Band, thorough: bool) -> Iterator[np.ndarray]:
-    """Homographies image-from-lead, ever costlier: the last motion again, none, by descriptors."""
-    yield lead.momentum.image_from_previous
-    if not np.array_equal(lead.momentum.image_from_previous, np.eye(3)):
-        yield np.eye(3)
-    if thorough and image.texture.is_ground:
-        matched = flow.match_images(lead.image, image, band)
-        yield from () if matched is None else (matched,)
+def _guesses(
+    lead: Lead, image: TrackingImage, band: Band, thorough: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Homographies image-from-lead, each with where (N, 2) to look for the tracks.
+
+    They are ever costlier: the last motion again, none, by descriptors, and those with relief.
+    """
+    again = lead.momentum.image_from_previous
+    yield again, flow.warp_pixels(again, lead.pixels)
+    if not np.array_equal(again, np.eye(3)):
+        yield np.eye(3), lead.pixels
+    if not (thorough and image.texture.is_ground):
+        return
+    if (matched := flow.match_images(lead.image, image, band)) is not None:
+        guess = flow.warp_pixels(matched, lead.pixels)
+        yield matched, guess
+        yield matched, guess + flow.relief_shifts(lead.image, image, band, matched, lead.pixels)
 
 
 def _off_overlay(camera: Camera, landmarks: np.ndarray, pixels: np.ndarray) -> np.ndarray:

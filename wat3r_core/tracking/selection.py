@@ -17,6 +17,7 @@ SURVIVAL = 0.6  # of the tracks of the first frame matched to a keyframe
 MIN_VIEW = 0.6  # of a keyframe
 STANDING, TURNING, REVISIT_REACH = 0.3, 0.7, 2.5  # of the parallax that makes a keyframe
 TURN_COST = 0.15  # scene depths of travel that spoil a match as much as a radian of turn
+REVISIT_TRIES = 3
 MAX_REFERENCES = 48
 MAX_REFERENCE_PIXELS = 20_000_000
 
@@ -41,11 +42,12 @@ class Selection:
         """The lead's frame, tied to a keyframe that serves it. None if it must become one."""
         if self._serves(lead, self._first_survivors):
             return lead
-        revisit = self._revisit(lead)
-        if not (revisit and self._serves(revisit, len(lead.sighting.tracks))):
-            return None
-        self._first_survivors = len(revisit.sighting.tracks)
-        return revisit
+        for reference in self._alternatives(lead):
+            revisit = self._revisit(lead, reference)
+            if revisit and self._serves(revisit, len(lead.sighting.tracks)):
+                self._first_survivors = len(revisit.sighting.tracks)
+                return revisit
+        return None
 
     def recalled(self, lead: Lead) -> Tracks:
         """Landmarks of earlier keyframes that a turn on the spot has brought back into view.
@@ -79,11 +81,9 @@ class Selection:
         moved_px = np.linalg.norm(camera.project(turned) - lead.pixels[lead.live], axis=1)
         return float(np.percentile(moved_px, 70)) / self._parallax_px
 
-    def _revisit(self, lead: Lead) -> Lead | None:
-        """The lead's frame matched to the nearest keyframe, if that is not its own."""
-        here, reference = lead.sighting.map_from_camera, self._nearest(lead.sighting)
-        if reference is lead.reference:
-            return None
+    def _revisit(self, lead: Lead, reference: Reference) -> Lead | None:
+        """The lead's frame, matched to another keyframe."""
+        here = lead.sighting.map_from_camera
         pixels = reference.expected_pixels(self._map, here)
         live = lead.image.can_track(pixels)
         if live.sum() < MIN_INLIERS:
@@ -105,9 +105,13 @@ class Selection:
         revisit = led_by(self._map, expected, match, stamp_ns, lead.image)
         return replace(revisit, momentum=lead.momentum)
 
-    def _nearest(self, sighting: Sighting) -> Reference:
-        known = self._of_segment(sighting)
+    def _alternatives(self, lead: Lead) -> list[Reference]:
+        """The nearest other keyframes. While exploring, only those nearer than the newest count."""
+        sighting, known = lead.sighting, self._of_segment(lead.sighting)
         map_from_keyframes = np.array([each.keyframe.map_from_camera for each in known])
         offsets = invert(sighting.map_from_camera) @ map_from_keyframes
         travel = np.linalg.norm(offsets[:, :3, 3], axis=1) / sighting.keyframe.scene_depth
-        return known[int(np.argmin(travel + TURN_COST * angle_rad(offsets)))]
+        nearest = [known[place] for place in np.argsort(travel + TURN_COST * angle_rad(offsets))]
+        if lead.reference is self._references[-1]:
+            nearest = nearest[: nearest.index(lead.reference)]
+        return [each for each in nearest if each is not lead.reference][:REVISIT_TRIES]
