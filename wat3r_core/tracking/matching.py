@@ -81,23 +81,18 @@ def led_by(
     sparse_map: SparseMap, last: Lead, match: Match, stamp_ns: int, image: TrackingImage
 ) -> Lead:
     """The lead that follows `last`, at the frame of the `match`."""
-    reference, tracks, map_from_camera = (
-        last.reference,
-        match.inliers,
-        match.located.map_from_camera,
-    )
+    reference, tracks = last.reference, match.inliers
+    map_from_camera = match.located.map_from_camera
     relative = reference.keyframe.to_relative(map_from_camera)
     pixels = reference.expected_pixels(sparse_map, map_from_camera)
     live = np.zeros_like(last.live)
     pixels[match.kept], live[match.kept] = tracks.pixels, True
-    image_from_keyframe = flow.fit_homography(reference.tracks.pixels[live], tracks.pixels)
-    momentum = Momentum(
-        image_from_keyframe
-        if last.is_keyframe
-        else flow.fit_homography(last.pixels[live], tracks.pixels),
-        invert(last.sighting.keyframe_from_camera) @ relative,
-        match.band,
+    image_from_keyframe, image_from_last = (
+        flow.fit_homography(before[live], tracks.pixels)
+        for before in (reference.tracks.pixels, last.pixels)
     )
+    last_from_camera = invert(last.sighting.keyframe_from_camera) @ relative
+    momentum = Momentum(image_from_last, last_from_camera, match.band)
     sighting = Sighting(stamp_ns, reference.keyframe, relative, tracks)
     return Lead(sighting, image, reference, pixels, live, image_from_keyframe, momentum)
 
