@@ -7,13 +7,14 @@ from support.reef import depth_errors
 from support.scoring import align, ate, paired, read_tum
 from support.shared import shared_path
 
+from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.models.predictor import load_predictor
 from wat3r_core.readers.calibration_files import read_calibration
 from wat3r_core.readers.recording import open_recording
 from wat3r_core.settings import Settings
 
 
-@pytest.mark.parametrize(("calibrated", "max_ate"), [(True, 0.01), (False, 0.02)])
+@pytest.mark.parametrize(("calibrated", "max_ate"), [(True, 0.005), (False, 0.02)])
 def test_the_reef(calibrated, max_ate):
     reef = shared_path("footage/reef")
     calibration = read_calibration(reef / "camera.yaml") if calibrated else None
@@ -35,3 +36,27 @@ def test_the_reef(calibrated, max_ate):
     depth_error = np.median(np.nan_to_num(errors, nan=np.inf))
     print(f"ATE {ate(ours, theirs):.2%}, depth error {depth_error:.1%}")
     assert depth_error <= 0.06
+
+
+def test_the_pool():
+    """At a small size, since the network would take most of the time and the tracks decide."""
+    pool = shared_path("footage/pool")
+    predictor = load_predictor(Settings(model="compact", network_size=196))
+    with open_recording(pool / "images") as recording:
+        result, _ = reconstruct(
+            recording.frames(), predictor, read_calibration(pool / "camera.yaml")
+        )
+
+    segment = result.segments[0]
+    stamps_s, reference = read_tum(pool / "colmap.tum")
+    poses = paired(segment.stamps_ns / 1e9, segment.map_from_camera, stamps_s, reference)
+    ours, theirs = (each[:, :3, 3] for each in poses)
+    print(f"{len(ours)} posed, ATE {ate(ours, theirs):.2%}, {len(result.loops)} loops")
+    assert len(ours) >= 0.95 * 220
+    assert ate(ours, theirs) <= 0.02
+
+    length = np.linalg.norm(np.diff(theirs, axis=0), axis=1).sum()
+    for loop in result.loops:
+        old, new = (reference[np.abs(stamps_s - stamp_ns / 1e9).argmin()] for stamp_ns in loop)
+        assert np.linalg.norm(old[:3, 3] - new[:3, 3]) < 0.05 * length
+        assert angle_rad(invert(old) @ new) < np.radians(45)

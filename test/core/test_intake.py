@@ -1,6 +1,8 @@
+import cv2
 import numpy as np
 import pytest
 
+from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame
 from wat3r_core.intake import Intake
@@ -25,3 +27,37 @@ def test_late_and_reshaped_frames_are_dropped_and_counted():
 def test_tiny_images_are_refused():
     with pytest.raises(InputError, match="32×24"):
         Intake(frame(0, 32, 24), None, 640)
+
+
+@pytest.mark.parametrize("size", [(800, 600), (200, 150), (1600, 1200)])
+def test_a_mask_is_rectified_like_the_frames(tmp_path, size):
+    raw = np.full((600, 800, 3), 255, np.uint8)
+    raw[400:, 40:280] = 0
+    file = str(tmp_path / "mask.png")
+    cv2.imwrite(file, cv2.resize(raw, size, interpolation=cv2.INTER_AREA))
+    matrix = np.array([[600, 0, 420], [0, 600, 280], [0, 0, 1]])
+    lens = Calibration.from_matrix(800, 600, matrix, "plumb_bob", [-0.25, 0.05, 0, 0, 0])
+    intake = Intake(Frame(0, raw), lens, 400, file)
+    white = intake.admit(Frame(0, raw)).rgb[..., 0] == 255
+    assert 0.03 < 1 - white.mean() < 0.2
+    assert not (intake.mask & ~white).any()
+    assert (white & ~intake.mask).mean() < 0.005
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "must name an image.*No such file"),
+        (b"not a picture", "must name an image.*not a picture"),
+        (np.zeros((600, 800), np.uint8), "leaves almost nothing"),
+        (np.full((600, 600), 255, np.uint8), "is 600×600, but the images are 800×600"),
+    ],
+)
+def test_a_mask_that_cannot_be_used_is_refused(tmp_path, content, message):
+    file = tmp_path / "mask.png"
+    if isinstance(content, bytes):
+        file.write_bytes(content)
+    elif content is not None:
+        cv2.imwrite(str(file), content)
+    with pytest.raises(InputError, match=message):
+        Intake(frame(0), None, 400, str(file))
