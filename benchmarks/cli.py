@@ -1,6 +1,5 @@
 """`python -m benchmarks`: run cases, store their results, and write the tables."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +13,10 @@ from benchmarks.records import CaseResult, load, save
 from benchmarks.tables import around_region, markdown, rewrite_region
 from wat3r_core.cli.console import console, new_app
 from wat3r_core.errors import InputError
+from wat3r_core.folders import cache_folder
 from wat3r_core.models.devices import hardware_name
 
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wat3r" / "benchmarks"
+_CACHE = cache_folder() / "benchmarks"
 _PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 _NAMES = ", ".join(case.name for case in CASES)
 

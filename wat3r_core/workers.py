@@ -57,6 +57,26 @@ def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:
             yield item
 
 
+class Inbox(Generic[T]):
+    """Items that any thread may `fetch` from a source which only one at a time may touch."""
+
+    def __init__(self, source: Callable[[], Iterable[T]]) -> None:
+        self._source, self._lock = source, threading.Lock()
+        self._items: deque[T] = deque()
+
+    def fetch(self, then: Callable[[], None] = lambda: None) -> None:
+        """`then` may change the source, as no other thread is at it."""
+        with self._lock:
+            self._items.extend(self._source())
+            then()
+
+    def drain(self) -> Iterator[T]:
+        """All that has come so far, oldest first. One thread calls this."""
+        self.fetch()
+        for _ in range(len(self._items)):
+            yield self._items.popleft()
+
+
 class Feed(Generic[T]):
     """Hands items to `handle` on a thread of its own, so that `put` never waits.
 

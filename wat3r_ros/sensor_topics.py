@@ -5,12 +5,10 @@ the interpreter for a good share of the tracker's time, so these subscriptions s
 """
 
 import time
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from threading import Lock
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -24,6 +22,7 @@ from wat3r_core.errors import InputError
 from wat3r_core.results import SensorReport
 from wat3r_core.sensors import watermark
 from wat3r_core.settings import SENSOR_KINDS, Settings
+from wat3r_core.workers import Inbox
 from wat3r_ros.follower import Follower, is_remapped
 from wat3r_ros.subscriptions import receipt_ns
 
@@ -63,8 +62,7 @@ class SensorTopics:
 
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._map_frame = node, settings.map_frame
-        self._lock = Lock()
-        self._waiting: deque[Reading] = deque()
+        self._inbox = Inbox(self._collect)
         self._heard_s: dict[str, float] = {}
         self._named: set[str] = set()
         self._began_s: float | None = None
@@ -92,17 +90,11 @@ class SensorTopics:
     def refresh(self) -> None:
         """Empty the middleware's bounded queues, and catch up with publishers that changed."""
         self._began_s = self._began_s or time.monotonic()
-        with self._lock:
-            self._collect()
-            for follower in self._followers.values():
-                follower.follow()
+        self._inbox.fetch(then=self._follow)
 
     def readings(self) -> Iterator[Reading]:
         """All that has come since the last call, in the order of arrival."""
-        with self._lock:
-            self._collect()
-        for _ in range(len(self._waiting)):
-            yield self._waiting.popleft()
+        return self._inbox.drain()
 
     def reports(self) -> tuple[SensorReport, ...]:
         """Of the sensors that send nothing usable, though they were named or have been seen."""
@@ -126,15 +118,19 @@ class SensorTopics:
             return f"It has been silent for over {SILENT_S:.0f} s{cause}."
         return ""
 
-    def _collect(self) -> None:
+    def _follow(self) -> None:
+        for follower in self._followers.values():
+            follower.follow()
+
+    def _collect(self) -> Iterator[Reading]:
         now_ns = receipt_ns(self._node)
         for message in _taken(self._latched_mounts):
-            self._waiting.append(Reading(STATIC_TF, STATIC_TF, message, now_ns))
+            yield Reading(STATIC_TF, STATIC_TF, message, now_ns)
         for kind, follower in self._followers.items():
             for message in _taken(follower.subscription):
                 if self._is_from_others(kind, message):
                     self._heard_s[kind] = time.monotonic()
-                    self._waiting.append(Reading(kind, follower.topic, message, now_ns))
+                    yield Reading(kind, follower.topic, message, now_ns)
 
     def _is_from_others(self, kind: str, message: Any) -> bool:
         """Takes our own transforms out of a `TFMessage`, and says whether anything is left."""

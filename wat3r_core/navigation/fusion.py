@@ -36,7 +36,10 @@ ITERATIONS = 4
 THOROUGH_ITERATIONS = 20
 SMALL_CORRECTION = 5.0  # in sigmas of a loop
 MIN_SCALE_SIGMA = 0.01
-NEW_ORIGIN_RAD = np.radians(10)  # a larger turn is no correction, so the part gets a new name
+UNSURE_SCALE = 0.1
+GUESSED_TRAVEL = 2.0  # in scene depths: how far a segment may go before a sensor measures it
+MAX_LEAN_RAD = np.radians(30)
+NEW_ORIGIN_RAD = np.radians(10)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Fusion:
         return self._job is not None
 
     def add_station(self, station: Station) -> None:
+        self.drop_guess(station, GUESSED_TRAVEL)
         part = station.part
         station.distrusted = self._suite.convicted
         if log := self._suite.chosen().get("range"):
@@ -92,6 +96,18 @@ class Fusion:
         first = bisect_left(part.stations, since, key=lambda station: station.stamp_ns)
         self._schedule(part, WINDOW if small else len(part.stations) - first)
 
+    def drop_guess(self, last: Station, max_travel: float) -> None:
+        """Cut a segment loose from its part if it has gone far, and no sensor has measured it."""
+        if not (last.is_guessed and last.sighting and last is last.part.stations[-1]):
+            return
+        first, travel = last, 0.0
+        while first.before:
+            step = first.map_from_camera[:3, 3] - first.before.map_from_camera[:3, 3]
+            first, travel = first.before, travel + float(np.linalg.norm(step)) / first.depth
+        if travel > max_travel and first is not last.part.stations[0]:
+            count = len(last.part.stations) - last.part.stations.index(first)
+            self.adjust_whole(last.part.split_off(count, last.sighting.keyframe.segment))
+
     def adjust_whole(self, part: Part) -> None:
         self._schedule(part, len(part.stations))
 
@@ -121,16 +137,16 @@ class Fusion:
         time_s = np.array(station.time_s)
         if log.holds(time_s):
             map_from_base = station.map_from_camera @ invert(station.base_from_camera)
-            up = rotate(map_from_base, log.world_from_base(time_s)[2, :3])
-            part.move(Sim3(levelling(up), 1.0))
+            _turn(part, rotate(map_from_base, log.world_from_base(time_s)[2, :3]))
             part.level = True
-            if (
-                up[2] < np.cos(NEW_ORIGIN_RAD)
-                and not part.metric
-                and station.before
-                and station.sighting
-            ):
-                part.name = max(station.sighting.keyframe.index, part.name + 1)
+            self.adjust_whole(part)
+
+    def _unlevel(self, part: Part) -> None:
+        """Its up came from a sensor at fault. If that has the vehicle on its side, take it back."""
+        part.level, chain = False, Chain.of(part.stations[-WINDOW:])
+        up = (chain.map_from_camera @ chain.camera_from_base)[chain.mounted, :3, 2].mean(axis=0)
+        if up[2] < np.cos(MAX_LEAN_RAD):
+            _turn(part, up)
             self.adjust_whole(part)
 
     def _judge(self, part: Part) -> None:
@@ -168,6 +184,8 @@ class Fusion:
             wholly = verdict.log_scale is not None and (overruled or not borne_out)
             for station in part.stations[0 if wholly else -JUDGED_STATIONS :]:
                 station.distrusted |= {sensor}
+            if sensor[1] == "imu" and part.level:
+                self._unlevel(part)
             if wholly:
                 part.scale_kinds -= {sensor[1]}
                 self.adjust_whole(part)
@@ -188,7 +206,7 @@ class Fusion:
             start = _footprint(last.map_from_camera[0] @ last.camera_from_base[0])
         part.move(Sim3(start @ invert(_footprint(upright @ map_from_base[0])) @ upright, scale))
         for station in part.stations:
-            station.scale_sigma = TOLERANCE / 3
+            station.scale_sigma, station.is_scaled = TOLERANCE / 3, True
         self.adjust_whole(part)
 
     def _start(self, part: Part, count: int) -> None:
@@ -236,6 +254,7 @@ class Fusion:
             if solution.scale_sigma is not None:
                 sigma = float(np.hypot(solution.scale_sigma, job.inherited_sigma))
                 job.free[-1].scale_sigma = max(sigma, MIN_SCALE_SIGMA)
+                job.free[-1].is_scaled |= sigma < UNSURE_SCALE
 
 
 def _priors(
@@ -255,6 +274,14 @@ def _priors(
             prior.mean[SURFACE] = DEPTH_NOISE_M * np.median(kind.at(states, {sensor: prior.mean}))
         priors[sensor] = prior
     return priors
+
+
+def _turn(part: Part, up: np.ndarray) -> None:
+    """Make `up` its z. A large turn is no correction, so it gives the part a new name."""
+    part.move(Sim3(levelling(up), 1.0))
+    last = part.stations[-1]
+    if up[2] < np.cos(NEW_ORIGIN_RAD) and last.before and last.sighting:
+        part.name = max(last.sighting.keyframe.index, part.name + 1)
 
 
 def _footprint(map_from_base: np.ndarray) -> np.ndarray:

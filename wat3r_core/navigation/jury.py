@@ -31,16 +31,20 @@ class Verdict:
 
 
 def deliberate(
-    testimonies: Sequence[Testimony], confirmed: bool, disputed: Collection[SensorKey]
+    testimonies: Sequence[Testimony],
+    confirmed: bool,
+    disputed: Collection[SensorKey],
+    senior: SensorKey | None,
 ) -> Verdict:
     """The largest group that agrees wins.
 
     A map whose scale two sensors have `confirmed` has the casting vote, as vision does not change
-    scale at once. A sensor that is `disputed` is not cleared by its rival's silence.
+    scale at once. Otherwise the `senior` sensor has it. Any other that is `disputed` is not
+    cleared by its rival's silence.
     """
     faults = {each.sensor: each.fault for each in testimonies if not each.has_scale}
-    voters = [each for each in testimonies if each.has_scale and each.sigma < VOTING_SIGMA]
-    if not voters or (len(voters) == 1 and voters[0].sensor in disputed):
+    voters = [each for each in testimonies if has_vote(each)]
+    if not voters or (len(voters) == 1 and voters[0].sensor in {*disputed} - {senior}):
         return Verdict(faults)
 
     groups = [tuple(other for other in voters if _agree(each, other)) for each in voters]
@@ -49,7 +53,8 @@ def deliberate(
     winners = leaders[0]
     if not confirmed and any(not set(group) & set(winners) for group in leaders):
         vague = [each for each in testimonies if each.has_scale and each not in voters]
-        winners = _likeliest(leaders, vague)
+        seniors = (group for group in leaders if senior in [each.sensor for each in group])
+        winners = _likeliest(leaders, vague) or next(seniors, ())
 
     for voter in voters:
         rivals = [other for other in winners or voters if not _agree(voter, other)]
@@ -63,6 +68,10 @@ def deliberate(
     if not winners or min(each.sigma for each in winners) > OBSERVABLE_SIGMA:
         return Verdict(faults, deadlock=not winners)
     return Verdict(faults, _mean(winners), frozenset(each.sensor[1] for each in winners))
+
+
+def has_vote(testimony: Testimony) -> bool:
+    return testimony.sigma < VOTING_SIGMA
 
 
 def _agree(a: Testimony, b: Testimony) -> bool:

@@ -140,7 +140,8 @@ class Layer:
             self._variances += uncertainty.drift(self._covariance(moment))
         depth = map_from_visual.scale * moment.sighting.keyframe.scene_depth
         station = _new(moment, before.part, map_from_camera, depth)
-        station.before, station.scale_sigma = before, before.scale_sigma
+        station.before, station.is_scaled = before, before.is_scaled
+        station.scale_sigma = before.scale_sigma
         station.drift = tuple(np.sqrt(self._variances).tolist())
         self._variances, self._since_start = np.zeros(3), self._since_start + 1
         return station

@@ -22,7 +22,7 @@ KINDS = {
 HULL_AIR_M = (6.0, 12.0)  # 60 to 120 kPa, as metres of water
 GRAVITY_M_S2 = 9.81
 MIN_PERIOD_S = 0.035  # faster samples are thinned
-LATE_PERIODS = 2.5  # a sample that comes later than this ends a dropout
+LATE_PERIODS, MAX_GRACE_S = 2.5, 1.25  # a longer wait for a sample is a dropout
 TREND_S = 0.3  # past its end, a signal goes on as it did over this time
 # The longest dropout that is bridged. A vehicle keeps its speed for longer than its rate of turn.
 MAX_GAP_S = {"imu": 1.0, "odom": 1.0, "dvl": 4.0, "pressure": 0.5, "range": 0.1}
@@ -45,7 +45,7 @@ class Log:
     times_s: np.ndarray
     missed_s: np.ndarray
     values: np.ndarray
-    period_s: float
+    grace_s: float
 
     @property
     def key(self) -> SensorKey:
@@ -62,13 +62,17 @@ class Log:
 
     def at(self, times_s: np.ndarray) -> np.ndarray:
         """The values (..., C) at times (...)."""
-        known, reach = self.times_s, MAX_GAP_S[self.kind]
+        known, reach = self.times_s, self.grace_s + MAX_GAP_S[self.kind]
         times_s = np.clip(times_s, known[0] - TREND_S, known[-1] + reach)
         after = np.clip(np.searchsorted(known, times_s), 1, len(known) - 1)
         trend = max(min(int(np.searchsorted(known, known[-1] - TREND_S)), len(known) - 2), 0)
         before = np.where(times_s > known[-1], trend, after - 1)
         share = ((times_s - known[before]) / (known[after] - known[before]))[..., None]
         return (1 - share) * self.values[before] + share * self.values[after]
+
+    def before(self, time_s: float) -> float:
+        """The time of the last sample up to then, or else of the first."""
+        return float(self.times_s[max(int(np.searchsorted(self.times_s, time_s, "right")) - 1, 0)])
 
     def world_from_base(self, times_s: np.ndarray) -> np.ndarray:
         """The poses (..., 4, 4) of an odom log, or the rotations of an imu log."""
@@ -79,7 +83,7 @@ class Log:
 
     def missed(self, start_s: np.ndarray, end_s: np.ndarray) -> np.ndarray:
         """How much of each span of time lies in a dropout, or outside the log."""
-        grace_s = LATE_PERIODS * self.period_s
+        grace_s = self.grace_s
 
         def total(times_s: np.ndarray) -> np.ndarray:
             early = np.minimum(times_s - self.times_s[0] + grace_s, 0)
@@ -108,7 +112,7 @@ class _Recorder:
         self._times_s, self._missed_s = np.zeros(256), np.zeros(256)
         self._values = np.zeros((256, columns))
         self._gaps_s: deque[float] = deque(maxlen=9)
-        self._period_s = 0.0
+        self._grace_s = 0.0
         self._last = np.zeros(columns)
         self.count = 0
 
@@ -122,8 +126,8 @@ class _Recorder:
         elif self.count:
             gap_s = time_s - self._times_s[last]
             self._gaps_s.append(gap_s)
-            self._period_s = statistics.median_low(self._gaps_s)
-            missed_s = self._missed_s[last] + max(gap_s - LATE_PERIODS * self._period_s, 0)
+            self._grace_s = min(LATE_PERIODS * statistics.median_low(self._gaps_s), MAX_GRACE_S)
+            missed_s = self._missed_s[last] + max(gap_s - self._grace_s, 0)
             if self._kind == "dvl":
                 row[:3] = self._values[last, :3] + gap_s * (self._last[:3] + values[:3]) / 2
             elif self._kind in ("imu", "odom") and row[:4] @ self._values[last, :4] < 0:
@@ -141,7 +145,7 @@ class _Recorder:
         times_s, missed_s, values = (
             each[: self.count] for each in (self._times_s, self._missed_s, self._values)
         )
-        return Log(self._source, self._kind, times_s, missed_s, values, self._period_s)
+        return Log(self._source, self._kind, times_s, missed_s, values, self._grace_s)
 
 
 class Logbook:

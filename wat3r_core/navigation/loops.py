@@ -140,6 +140,14 @@ class LoopFinder:
                 and abs(np.log(correction.scale))
                 < MIN_GROWTH + TURN_PER_DOUBT * doubt + loop.sigmas[2]
             )
+        if (
+            loop.a.part.level
+            and b.part.level
+            and correction.motion[2, 2] < np.cos(2 * MIN_TURN_RAD)
+        ):
+            return False
+        if loop.a.part.metric and b.part.metric and abs(np.log(correction.scale)) > 2 * MIN_GROWTH:
+            return False
         # The vehicle must have been able to get from the end of one part to the start of the next.
         start = b.part.stations[0]
         end = min(loop.a.part.stations, key=lambda each: abs(each.stamp_ns - start.stamp_ns))

@@ -16,7 +16,7 @@ from wat3r_core.navigation.atlas import Atlas
 from wat3r_core.navigation.fusion import Fusion
 from wat3r_core.navigation.laying import Layer
 from wat3r_core.navigation.loops import LoopFinder
-from wat3r_core.navigation.pilot import UNSURE_SCALE, Pilot
+from wat3r_core.navigation.pilot import Pilot
 from wat3r_core.navigation.refine import max_keyframes, refine
 from wat3r_core.navigation.stations import Link, Part
 from wat3r_core.navigation.suite import SensorSuite
@@ -27,6 +27,8 @@ from wat3r_core.tracking.flow import NO_TRACKS
 from wat3r_core.tracking.sparse_map import Keyframe, Sighting, SparseMap
 from wat3r_core.tracking.tracker import Tracked
 from wat3r_core.windows import Window
+
+STILL_TRAVEL = 0.1  # in scene depths: so short a way is as good as right at a guessed scale
 
 
 class Navigator:
@@ -109,6 +111,9 @@ class Navigator:
             self._fusion.advance(wait=True)
         self.trajectory.settle()
         self._adjust_all()
+        if self.atlas.last:
+            self._fusion.drop_guess(self.atlas.last, STILL_TRAVEL)
+            self._fusion.advance(wait=True)
 
     def refine(self, memory_gb: float, *, free_lens: bool) -> list[str]:
         """Adjust each part as a whole, and the lens with the longest. Returns warnings."""
@@ -145,8 +150,8 @@ class Navigator:
 
         A map in metres leaves out each segment whose own scale is still a guess.
         """
-        sigmas = {s.sighting.keyframe.segment: s.scale_sigma for s in part.stations if s.sighting}
-        sure = (name for name, sigma in sigmas.items() if sigma < UNSURE_SCALE or not part.metric)
+        newest = {each.sighting.keyframe.segment: each for each in part.stations if each.sighting}
+        sure = (name for name, station in newest.items() if not station.is_guessed)
         keyframes = [keyframe for name in sure for keyframe in self._map.segments[name]]
         if limit:
             keyframes = [keyframes[i] for i in evenly_spaced(len(keyframes), limit)]
@@ -170,7 +175,7 @@ class Navigator:
         placed, station = self.atlas.place([keyframe]), self.atlas.last_in(keyframe.segment)
         part = placed.parts[0]
         metric = bool(part and part.metric)
-        if metric and station and station.scale_sigma > UNSURE_SCALE:
+        if station and station.is_guessed:
             return None
         name, mount = part.name if part else keyframe.segment, keyframe.base_from_camera
         pose = Pose(

@@ -9,14 +9,13 @@ from wat3r_core.geometry import Sim3, adjoint, angle_rad, invert, scaled
 from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.navigation import uncertainty
 from wat3r_core.navigation.atlas import Atlas
-from wat3r_core.navigation.constraints import TURN_NOISE_RAD, UNKNOWN_SPEED_M_S
+from wat3r_core.navigation.constraints import TURN_NOISE_RAD, UNKNOWN_SPEED_M_S, UNKNOWN_TURN_RAD_S
 from wat3r_core.navigation.odometer import Odometer, Step
 from wat3r_core.navigation.stations import MAX_STEP_S, Part, Station
 from wat3r_core.navigation.suite import SensorSuite
 from wat3r_core.results import Pose
 from wat3r_core.tracking.sparse_map import Sighting, SparseMap
 
-UNSURE_SCALE = 0.1
 COASTING_NOISE_M_S = 0.005
 COASTING_BIAS_M_S = 0.007
 UNSEEN_SPEED = 1.0  # in m/s and in rad/s, while nothing follows the vehicle
@@ -80,7 +79,7 @@ class Pilot:
             return None
         map_from_visual = station.map_from_visual if station else Sim3(np.eye(4), 1.0)
         map_from_camera = map_from_visual.apply(sighting.map_from_camera)
-        part = station.part if station else None
+        part = station.part if station and is_placed else None
         if part and part.metric and base_from_camera is None:
             base_from_camera = self.last.base_from_camera if self.last else None
         return self._give(
@@ -89,7 +88,7 @@ class Pilot:
 
     def _has_scale(self, station: Station, sighting: Sighting) -> bool:
         """A segment that has just begun has a guessed scale, which only a hover can live with."""
-        if station.scale_sigma < UNSURE_SCALE or not station.part.metric:
+        if not station.is_guessed:
             return True
         moved = station.map_from_visual.apply(sighting.map_from_camera) - station.map_from_camera
         waited_s = (sighting.stamp_ns - station.stamp_ns) / NS_PER_S
@@ -157,10 +156,10 @@ class Pilot:
             and (reckoner := self._suite.reckoner(part, previous.time_s, fix.time_s))
         ):
             motion = reckoner.motion(np.array([previous.time_s, fix.time_s]))[1]
-            bias_m_s = COASTING_BIAS_M_S + UNKNOWN_SPEED_M_S * min(
-                reckoner.dropout_s(fix.time_s), 1
-            )
-            walk = np.diag(np.repeat([TURN_NOISE_RAD, COASTING_NOISE_M_S], 3) ** 2) * span_s
+            turn_s, travel_s = reckoner.guessed_s(fix.time_s)
+            bias_m_s = COASTING_BIAS_M_S + UNKNOWN_SPEED_M_S * min(travel_s, 1)
+            turn_rad = TURN_NOISE_RAD + UNKNOWN_TURN_RAD_S * min(turn_s, 1)
+            walk = np.diag(np.repeat([turn_rad, COASTING_NOISE_M_S], 3) ** 2) * span_s
             lasting = np.c_[
                 np.r_[0, 0, 0, 0.01 * motion[:3, 3]], bias_m_s * span_s * np.eye(6)[:, 3:]
             ]

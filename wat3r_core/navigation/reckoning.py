@@ -10,6 +10,7 @@ from wat3r_core.navigation.constraints import DELAY, HEADING_RATE
 from wat3r_core.navigation.logs import Log
 
 STEP_S = 0.1
+FRESH_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Reckoner:
         poses = rigid(level_from_base, base_m)[np.searchsorted(grid_s, times_s)]
         return invert(poses[0]) @ poses
 
-    def dropout_s(self, time_s: float) -> float:
-        """How long the sensor of travel has been silent, up to a few seconds."""
-        return float(self.travel.missed(np.array(time_s - 4), np.array(time_s)))
+    def guessed_s(self, time_s: float) -> list[float]:
+        """For how long attitude and travel have been extrapolated, beyond what does no harm."""
+        return [
+            max(time_s - log.before(time_s) - FRESH_S, 0) for log in (self.attitude, self.travel)
+        ]

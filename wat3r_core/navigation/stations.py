@@ -41,6 +41,14 @@ class Part:
             station.map_from_camera = new_from_old.apply(station.map_from_camera)
             station.depth *= new_from_old.scale
 
+    def split_off(self, count: int, name: int) -> "Part":
+        """Its last `count` stations, as a part with no metres."""
+        part = Part(name, self.stations[-count:], level=self.level)
+        del self.stations[-count:]
+        for station in part.stations:
+            station.part = part
+        return part
+
     def absorb(self, other: "Part", this_from_other: Sim3) -> None:
         other.move(this_from_other)
         for station in other.stations:
@@ -55,9 +63,10 @@ class Station:
     """The camera at one moment, about a second after the last. With no `sighting`, it coasted.
 
     `depth` is its keyframe's scene depth in the part's unit, so it carries the local scale, known
-    to the share `scale_sigma`. Vision leads here from the station `before`, with errors `drift`:
-    see `Link`. `sounding` is the logarithm of `depth` in metres by the altimeter, and its error.
-    The sensors in `distrusted` were at fault on the way here.
+    to the share `scale_sigma`. Until its segment `is_scaled`, that scale is a guess. Vision leads
+    here from the station `before`, with errors `drift`: see `Link`. `sounding` is the logarithm of
+    `depth` in metres by the altimeter, and its error. The sensors in `distrusted` were at fault on
+    the way here.
     """
 
     stamp_ns: int
@@ -69,12 +78,18 @@ class Station:
     before: "Station | None" = None
     drift: tuple[float, float, float] = (np.nan, np.nan, np.nan)
     scale_sigma: float = 1.0
+    is_scaled: bool = False
     sounding: tuple[float, float] = (np.nan, np.nan)
     distrusted: frozenset[SensorKey] = frozenset()
 
     @property
     def time_s(self) -> float:
         return self.stamp_ns / NS_PER_S
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether it claims metres that its own segment has not yet been measured in."""
+        return self.part.metric and not self.is_scaled
 
     @property
     def focus(self) -> np.ndarray:

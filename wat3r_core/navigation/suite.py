@@ -1,11 +1,13 @@
 """The vehicle's sensors: which are sound, which of them are used, and what they measure."""
 
+from collections import Counter
+
 import numpy as np
 
 from wat3r_core.frames import Sample
 from wat3r_core.navigation import constraints, witnesses
 from wat3r_core.navigation.constraints import DELAY
-from wat3r_core.navigation.jury import Verdict, deliberate
+from wat3r_core.navigation.jury import Verdict, deliberate, has_vote
 from wat3r_core.navigation.logs import Log, Logbook, SensorKey
 from wat3r_core.navigation.reckoning import Reckoner
 from wat3r_core.navigation.solver import Constraints
@@ -13,6 +15,7 @@ from wat3r_core.navigation.stations import Chain, Part
 from wat3r_core.results import SensorReport
 
 JUDGED_STATIONS = 12
+SENIORITY = 10  # stations
 SILENT_S = 5.0
 NOTABLE_DELAY_S = 0.08
 MAX_DVL_DROPOUT = 0.25  # of a step; beyond it, odometry takes the DVL's place
@@ -24,6 +27,7 @@ class SensorSuite:
         self._past_faults: dict[SensorKey, str] = {}
         self._logbook = Logbook(water_density)
         self._disputed: set[SensorKey] = set()
+        self._votes: Counter[SensorKey] = Counter()
         self._proven: set[SensorKey] = set()
 
     def add(self, sample: Sample) -> None:
@@ -116,12 +120,14 @@ class SensorSuite:
             elif log.kind == "pressure":
                 heard.append(witnesses.of_depths(chain, np.unique(tracked), log, own, part.level))
             elif log.kind != "range":
-                heard.append(witnesses.of_travel(chain, recent, log, own))
+                heard.append(witnesses.of_travel(chain, recent, log, own, part.metric))
             elif log.key == chosen["range"].key:
                 heard.append(witnesses.of_soundings(chain, recent[:, 1], log))
 
         confirmed = len(part.scale_kinds) > 1
-        verdict = deliberate([each for each in heard if each], confirmed, self._disputed)
+        testimonies = [each for each in heard if each]
+        self._votes.update(each.sensor for each in testimonies if has_vote(each))
+        verdict = deliberate(testimonies, confirmed, self._disputed, self._senior())
         for sensor, fault in verdict.faults.items():
             if fault:
                 self.faults[sensor] = fault
@@ -135,6 +141,11 @@ class SensorSuite:
                 self._disputed.discard(sensor)
                 self._proven.add(sensor)
         return verdict
+
+    def _senior(self) -> SensorKey | None:
+        """The sensor that has given a scale for much longer than any other."""
+        leaders = [*self._votes.most_common(2), (None, 0), (None, 0)]
+        return leaders[0][0] if leaders[0][1] >= leaders[1][1] + SENIORITY else None
 
     def constraints(self, chain: Chain, steps: np.ndarray, metric: bool) -> list[Constraints]:
         """What the sensors say of `chain`, whose `steps` (N, 2) follow each other in time."""

@@ -146,19 +146,26 @@ class Trajectory:
             if ends.stamps_ns[-1] - ends.stamps_ns[0] > MAX_STEP_S * NS_PER_S:
                 ends = Path(ends.stamps_ns[:1], ends.map_from_camera[:1])
             rows = rows[stamps_ns[rows] - ends.stamps_ns[0] <= MAX_STEP_S * NS_PER_S]
+            while (
+                len(rows)
+                and (found := self._reckoned(part, ends, stamps_ns[rows], mounts[rows])) is None
+            ):
+                # The sensors gave out on the way. Keep what they followed.
+                rows = rows if len(ends.stamps_ns) > 1 else rows[:-1]
+                ends = Path(ends.stamps_ns[:1], ends.map_from_camera[:1])
             if len(rows):
-                poses[rows] = self._reckoned(part, ends, stamps_ns[rows], mounts[rows])
+                poses[rows] = found
         known = np.isfinite(poses).all(axis=(1, 2))
         path = path.with_poses(stamps_ns[known], poses[known])
         return Path(path.stamps_ns, path.map_from_camera, len(path.stamps_ns) - seen_count)
 
     def _reckoned(
         self, part: Part, ends: Path, stamps_ns: np.ndarray, mounts: np.ndarray
-    ) -> np.ndarray | float:
+    ) -> np.ndarray | None:
         """Poses (N, 4, 4) after the first of `ends`, and before the second if there is one."""
         times_s = np.r_[ends.stamps_ns[0], stamps_ns, ends.stamps_ns[1:]] / NS_PER_S
         if not (reckoner := self._suite.reckoner(part, times_s[0], times_s[-1])):
-            return np.nan
+            return None
         start_from_base = reckoner.motion(times_s)
         start_from_camera = start_from_base[1 : 1 + len(mounts)] @ mounts
         forward = ends.map_from_camera[0] @ invert(mounts[0]) @ start_from_camera

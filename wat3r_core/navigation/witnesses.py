@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wat3r_core.geometry import invert, levelling, rotate, rotation_vector, scaled, transform
+from wat3r_core.geometry import (
+    angle_rad,
+    invert,
+    levelling,
+    rotate,
+    rotation_vector,
+    scaled,
+    transform,
+)
 from wat3r_core.navigation import constraints
 from wat3r_core.navigation.constraints import DELAY
 from wat3r_core.navigation.logs import Log, SensorKey
@@ -14,6 +22,8 @@ from wat3r_core.navigation.stations import Chain
 MIN_READINGS = 3
 MIN_SPEED_M_S = 0.05  # any slower, a DVL's bias would be most of the scale
 MAX_COURSE_ERROR_RAD = np.radians(25)
+MIN_STEP = 0.03  # in scene depths
+MIN_SCENE_M = 0.15
 MAX_SCATTER = 0.2
 MIN_TURN_RAD = np.radians(6)
 MIN_SWAY_RAD = np.radians(1)
@@ -44,11 +54,15 @@ class Testimony:
         return bool(np.isfinite(self.sigma))
 
 
-def of_travel(chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray) -> Testimony | None:
+def of_travel(
+    chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray, metric: bool
+) -> Testimony | None:
     pairs = pairs[constraints.covered_steps(chain, pairs, log)]
     start_s, end_s = chain.times_s[pairs.T]
     lengths_m = np.linalg.norm(constraints.reported_travel(log, start_s, end_s), axis=-1)
     spans_s = end_s - start_s
+    if _stands_still(chain, pairs, lengths_m, metric):
+        return Testimony(log.key, "It stands still while the camera moves.")
     pairs = pairs[
         (lengths_m > MIN_SPEED_M_S * spans_s) & (log.missed(start_s, end_s) < spans_s / 4)
     ]
@@ -73,6 +87,21 @@ def of_travel(chain: Chain, pairs: np.ndarray, log: Log, own: np.ndarray) -> Tes
             log.key, f"Its direction is {degrees:.0f}° off what the camera sees. {CHECK_MOUNTS}"
         )
     return _of_ratios(log, np.log(sizes / seen_sizes)[clear], 1 / sizes[clear])
+
+
+def _stands_still(chain: Chain, pairs: np.ndarray, lengths_m: np.ndarray, metric: bool) -> bool:
+    """Whether the newest clear steps of the camera, if `lengths_m` long, make the scene tiny."""
+    poses = chain.map_from_camera @ (chain.camera_from_base if metric else np.eye(4))
+    steps, depths = (
+        invert(poses[pairs[:, 0]]) @ poses[pairs[:, 1]],
+        np.exp(chain.log_depths[pairs[:, 0]]),
+    )
+    seen = np.linalg.norm(steps[:, :3, 3], axis=1) / depths
+    # Without metres the base cannot be placed, and a turn on the spot moves the camera alone.
+    clear = (seen > MIN_STEP) & (metric | (angle_rad(steps) < MIN_TURN_RAD))
+    least_depths_m = np.maximum(MIN_SCENE_M, metric * depths / 3)
+    too_short = (lengths_m < seen * least_depths_m)[clear][-MIN_READINGS:]
+    return len(too_short) == MIN_READINGS and bool(too_short.all())
 
 
 def of_soundings(chain: Chain, places: np.ndarray, log: Log) -> Testimony | None:

@@ -83,6 +83,14 @@ def test_a_dvl_that_is_lost_too_does_not_bridge_for_long():
     assert spreads_m[-1] > 2
 
 
+def test_a_segment_that_no_sensor_is_left_to_measure_gets_no_metres():
+    voyage = circuit()
+    gone = changed(Velocity, lambda _: None, after_s=7)
+    run = voyage.run(("imu", "dvl"), gone, blinded(voyage, 5, 7)[:75])
+    assert sorted(segment.metric for segment in run.result.segments) == [False, True]
+    assert not any(pose.metric for pose in run.poses if pose.stamp_ns > 12e9)
+
+
 @pytest.mark.parametrize("kinds", [(), ("range",)])
 def test_a_new_segment_merges_when_it_meets_the_old_one(kinds):
     voyage = circuit()

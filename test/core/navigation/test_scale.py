@@ -8,7 +8,7 @@ import pytest
 from support.scoring import align
 from support.voyages import bend, changed, circuit, descent
 
-from wat3r_core.frames import Altitude, Attitude, Frame, Pressure, Velocity
+from wat3r_core.frames import Altitude, Attitude, Frame, Odometry, Pressure, Velocity
 from wat3r_core.geometry import invert, nudge, rotation_vector, transform
 from wat3r_core.render.instruments import ALTIMETER, DVL, IMU, PRESSURE, RAW_KINDS
 
@@ -150,6 +150,43 @@ def test_two_sensors_that_contradict_each_other_give_no_metres():
     assert not run.poses[-1].metric
     assert ALTIMETER.topic in run.fault(DVL.topic)
     assert DVL.topic in run.fault(ALTIMETER.topic)
+
+
+def test_a_brief_wrong_reading_does_not_unseat_a_sensor_of_long_standing():
+    def kelp(sample):
+        shorter = replace(sample, ground_m=0.7 * sample.ground_m)
+        return shorter if 13e9 < sample.stamp_ns < 17e9 else None
+
+    run = circuit().run(("dvl", "range"), changed(Altitude, kelp))
+    assert run.segment.scale_source == "dvl"
+    assert run.scale_error < 0.03
+    assert not run.fault(DVL.topic)
+
+
+def test_odometry_that_freezes_is_dropped():
+    last = [each for each in bend().instruments.samples(["odom"]) if each.stamp_ns < 5e9][-1]
+    frozen = changed(Odometry, lambda each: replace(last, stamp_ns=each.stamp_ns), after_s=5)
+    run = bend().run(("odom", "imu", "range"), frozen)
+    assert "stands still" in run.fault(last.source)
+    assert run.scale_error < 0.03
+
+
+def test_a_map_keeps_its_points_long_after_its_sensor_has_stopped(monkeypatch):
+    monkeypatch.setattr("wat3r_core.navigation.uncertainty.KEYFRAME_DRIFT", (1e-4, 1e-4, 0.03))
+    run = bend().run(("dvl",), changed(Velocity, lambda _: None, after_s=4), mapper=True)
+    assert run.poses[-1].metric
+    assert run.poses[-1].motion.velocity_covariance[0, 0] > 0.05**2
+    assert len(run.segment.cloud.xyz) > 100_000
+
+
+def test_an_imu_that_had_the_map_upside_down_is_undone():
+    roll = np.diag([1.0, -1, -1])
+    run = bend().run(
+        edit=changed(Attitude, lambda s: replace(s, level_from_base=s.level_from_base @ roll))
+    )
+    assert run.fault(IMU.topic)
+    assert not run.segment.level
+    assert run.tilt_deg < 3
 
 
 def test_a_change_of_depth_settles_which_is_wrong():
