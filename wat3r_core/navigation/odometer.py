@@ -33,6 +33,7 @@ class _Entry:
     time_s: float
     odom_from_body: np.ndarray
     step: Step
+    lasting: np.ndarray
 
 
 class Odometer:
@@ -46,7 +47,7 @@ class Odometer:
         self._odom_from_body = straightened(self._odom_from_body @ step.previous_from_body)
         self._walk = carried @ self._walk @ carried.T + step.walk
         self._lasting = carried @ self._lasting + step.lasting
-        self._recent.append(_Entry(time_s, self._odom_from_body, step))
+        self._recent.append(_Entry(time_s, self._odom_from_body, step, self._lasting))
         while len(self._recent) > 2 and self._recent[1].time_s <= time_s - 1:
             self._recent.popleft()
         covariance = self._walk + self._lasting @ self._lasting.T + step.jitter
@@ -72,7 +73,7 @@ class Odometer:
         if not later:
             return UNKNOWN_SPEED * np.eye(6)
         carried = adjoint(invert(later[-1].odom_from_body) @ first.odom_from_body)
-        lasting = np.sum([entry.step.lasting for entry in later], axis=0)
+        lasting = later[-1].lasting - carried @ first.lasting
         covariance = np.sum([entry.step.walk for entry in later], axis=0) + lasting @ lasting.T
         covariance += carried @ first.step.jitter @ carried.T + later[-1].step.jitter
         return covariance / (later[-1].time_s - first.time_s) ** 2

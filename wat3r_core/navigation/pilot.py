@@ -20,9 +20,7 @@ COASTING_NOISE_M_S = 0.005
 COASTING_BIAS_M_S = 0.007
 UNSEEN_SPEED = 1.0  # in m/s and in rad/s, while nothing follows the vehicle
 ANCHOR_KEYFRAMES = 4
-KEYFRAME_STEP = (
-    0.04  # in scene depths or radians: the travel over which vision drifts by its jitter
-)
+DRIFT_TRAVEL = 0.12  # in scene depths: vision drifts by its jitter over so long a way
 
 
 @dataclass(frozen=True)
@@ -182,7 +180,7 @@ class Pilot:
             jitter = uncertainty.of_sighting(self._map, b)
             travel = np.linalg.norm(a_from_b[:3, 3]) / depth + angle_rad(a_from_b) / 4
             floor = np.diag(np.repeat(uncertainty.KEYFRAME_DRIFT[:2], 3) ** 2)
-            walk = (jitter + floor) * travel / KEYFRAME_STEP
+            walk = (jitter + floor) * travel / DRIFT_TRAVEL
         else:
             jitter, walk = np.zeros((6, 6)), uncertainty.of_network_step(self._errors)
         to_body = adjoint(invert(camera_from_body[1])) * np.repeat([1, depth], 3)

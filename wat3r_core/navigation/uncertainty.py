@@ -11,11 +11,13 @@ from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.tracking.sparse_map import Sighting, SparseMap
 
 MIN_LANDMARKS = 20
-MIN_NOISE_PX = 0.1
-CORRELATION = 2.0  # tracks err together, so a pose is this many times worse than their count says
+MIN_NOISE_PX = 0.03
+# Tracks err together, and more so in a noisy image. So a pose is worse than their count says: by
+# this factor at a noise of one pixel, times the fourth root of the noise.
+CORRELATION = 2.2
 UNTRIANGULATED = 0.3  # the error of a step that rests on guessed depths, as a share of its length
 UNSCALED_SIGMA = 0.01  # how far the unit of a map with no metres wanders
-KEYFRAME_DRIFT = (1e-4, 1e-4, 2e-3)  # of rotation, position and scale, however good the tracks
+KEYFRAME_DRIFT = (5e-5, 5e-5, 2e-3)  # of rotation, position and scale, however good the tracks
 
 
 def resection(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -23,7 +25,7 @@ def resection(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> np.ndar
     by_point = camera.project_jacobian(points)
     jacobian = np.concatenate([by_point @ cross_matrix(points), -by_point], axis=2).reshape(-1, 6)
     noise_px = max(1.48 * np.median(np.abs(camera.project(points) - pixels)), MIN_NOISE_PX)
-    return np.linalg.inv(jacobian.T @ jacobian / (CORRELATION * noise_px) ** 2 + np.eye(6))
+    return np.linalg.inv(jacobian.T @ jacobian / (CORRELATION * noise_px**1.25) ** 2 + np.eye(6))
 
 
 def of_sighting(sparse_map: SparseMap, sighting: Sighting) -> np.ndarray:
