@@ -34,8 +34,18 @@ class Located:
     turn_sigma_rad: float
 
 
-def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) -> Located:
-    """Robust Gauss-Newton from the pose `start`, with each landmark's depth eliminated."""
+def locate(
+    camera: Camera,
+    rays: Rays,
+    pixels: np.ndarray,
+    start: np.ndarray,
+    judges: np.ndarray | None = None,
+) -> Located:
+    """Robust Gauss-Newton from the pose `start`, with each landmark's depth eliminated.
+
+    If there are `judges` (N,), the other landmarks count only as far as they agree with those.
+    """
+    judges = np.ones(len(pixels), bool) if judges is None else judges
     map_from_camera, prior = straightened(start), rays.inverse_depths
     variance = (rays.spreads * prior) ** 2
     rho = prior
@@ -59,8 +69,10 @@ def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) ->
         squared = (residual**2).sum(axis=1)
 
         # Far from the answer every error is large, so the kernel starts wide and narrows.
-        width = max(CAUCHY_SIGMAS**2, 2 * float(np.median(squared)))
-        weight = (points[:, 2] > 0) / np.sqrt(1 + squared / width)
+        width = max(CAUCHY_SIGMAS**2, 2 * float(np.median(squared[judges])))
+        agree = (squared < width) & (width < (OUTLIER_PX / PIXEL_NOISE) ** 2)
+        counts = (points[:, 2] > 0) & (judges | agree)
+        weight = counts / np.sqrt(1 + squared / width)
         jacobian = ((whiten @ by_pose) * weight[:, None, None]).reshape(-1, 6)
         hessian = jacobian.T @ jacobian
         hessian += np.diag(1e-9 * hessian.diagonal() + 1e-12)
@@ -79,7 +91,7 @@ def locate(camera: Camera, rays: Rays, pixels: np.ndarray, start: np.ndarray) ->
     points, _ = rays.seen_from(map_from_camera, rho)
     error_px = np.linalg.norm(camera.project(points) - pixels, axis=1)
     squared = (error_px / PIXEL_NOISE) ** 2 + (rho - prior) ** 2 / variance
-    cost = float(np.log1p(squared / CAUCHY_SIGMAS**2).sum())
+    cost = float(np.log1p(squared[judges] / CAUCHY_SIGMAS**2).sum())
     inliers = (error_px < OUTLIER_PX) & (points[:, 2] > 0)
     turn_sigma_rad = float(np.sqrt(np.abs(np.linalg.inv(hessian)[:3, :3].trace())))
     return Located(map_from_camera, rho, inliers, cost, turn_sigma_rad)

@@ -20,7 +20,7 @@ MAX_TURN_SIGMA_RAD = np.radians(0.25)
 GOOD_INLIER_SHARE = 0.8
 FLAWLESS_SHARE = 0.93
 GOOD_SURVIVAL = 0.6  # of the tracks that should still be in view
-MIN_MEASURED = 6
+MIN_MEASURED, WELL_MEASURED = 6, 60  # triangulated landmarks
 MIN_STEP, MAX_STEP = 0.01, 0.2  # of a cruising camera, in scene depths a frame
 STILL_PX = 0.5
 TRAVELLED_PX = 2.0
@@ -32,11 +32,11 @@ GRID = 14
 class Match:
     """The reference's tracks at the places `found` (M,), as `tracks` of the new frame.
 
-    Those that were `live` (M,) in the lead judge the match. The others have failed before.
+    Its `judges` (M,) are those that have earned most trust. The others may be on a fish.
     """
 
     found: np.ndarray
-    live: np.ndarray
+    judges: np.ndarray
     tracks: Tracks
     located: Located
     band: Band
@@ -47,7 +47,7 @@ class Match:
 
     @property
     def inlier_share(self) -> float:
-        return float(self.located.inliers[self.live].mean())
+        return float(self.located.inliers[self.judges].mean())
 
     @property
     def is_clear(self) -> bool:
@@ -112,6 +112,10 @@ def _match_in_band(
     if not lead.is_keyframe or not proven.any():
         proven = lead.live
 
+    # Far-apart stills share too few triangulated landmarks to be judged by those alone.
+    measured = landmarks["spread"] < TRIANGULATED_SPREAD
+    is_video = np.linalg.norm(lead.momentum.previous_from_camera[:3, 3]) < MAX_STEP
+
     start = last.keyframe.to_map(last.keyframe_from_camera @ lead.momentum.previous_from_camera)
     for motion, guess in _guesses(lead, image, band, thorough):
         sought = np.flatnonzero(camera.contains(guess))
@@ -124,11 +128,13 @@ def _match_in_band(
         at = at[image.can_track(pixels[at])]
         at = at[_off_overlay(camera, landmarks[sought[at]], pixels[at])]
         found = sought[at]
-        if lead.live[found].sum() < MIN_INLIERS:
+        well_measured = is_video and (measured & lead.live)[sought].sum() >= WELL_MEASURED
+        judges = (measured if well_measured else lead.live)[found]
+        if judges.sum() < MIN_INLIERS:
             continue
         tracks = Tracks(reference.tracks.ids[found], pixels[at])
-        located = locate(camera, sparse_map.rays(tracks.ids), tracks.pixels, start)
-        match = Match(found, lead.live[found], tracks, located, band)
+        located = locate(camera, sparse_map.rays(tracks.ids), tracks.pixels, start, judges)
+        match = Match(found, judges, tracks, located, band)
         if not match.is_clear:
             match = reconsidered(sparse_map, last.keyframe, match)
         is_sound = _is_sound(image, match) and _keeps_unit(sparse_map, lead, match)
@@ -145,7 +151,10 @@ def reconsidered(sparse_map: SparseMap, keyframe: Keyframe, match: Match) -> Mat
     """The match, with the best pose that two-view geometry against `keyframe` leads to."""
     camera, rays, pixels = sparse_map.camera, sparse_map.rays(match.tracks.ids), match.tracks.pixels
     starts = two_view_starts(camera, rays, pixels, keyframe.map_from_camera)
-    candidates = [match.located, *(locate(camera, rays, pixels, start) for start in starts)]
+    candidates = [
+        match.located,
+        *(locate(camera, rays, pixels, start, match.judges) for start in starts),
+    ]
     return replace(match, located=min(candidates, key=lambda located: located.cost))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from wat3r_core.geometry import angle_rad, invert, rotate
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import NO_TRACKS, Tracks
-from wat3r_core.tracking.matching import MIN_INLIERS, find_match, led_by
+from wat3r_core.tracking.matching import MIN_INLIERS, WELL_MEASURED, find_match, led_by
 from wat3r_core.tracking.recall import recall
 from wat3r_core.tracking.references import Lead, Momentum, Reference
 from wat3r_core.tracking.sparse_map import Sighting, SparseMap
@@ -64,13 +64,18 @@ class Selection:
     def _serves(self, lead: Lead, survivors: int) -> bool:
         """The newest keyframe soon needs another to triangulate its corners. Earlier ones do not.
 
-        A camera that stands gains little by a keyframe, so it waits longer for tracks to return.
+        A camera that stands, or is well held, waits for hidden tracks to return: a keyframe made
+        behind a fish would trade them for corners on the fish.
         """
         parallax = self._parallax_of(lead)
         corners = flow.warp_pixels(lead.image_from_keyframe, lead.reference.tracks.pixels)
+        is_held = (
+            lead.live.sum() >= survivors * SURVIVAL * (1 if parallax > STANDING else 0.5)
+            or len(self._map.triangulated(lead.sighting.tracks)) >= WELL_MEASURED
+        )
         return bool(
             parallax <= (1 if lead.reference is self._references[-1] else REVISIT_REACH)
-            and lead.live.sum() >= survivors * SURVIVAL * (1 if parallax > STANDING else 0.5)
+            and is_held
             and self._map.camera.contains(corners).mean() >= MIN_VIEW
         )
 
