@@ -43,3 +43,12 @@ def test_guessed_depths_still_give_a_wide_step(seed, relief):
     assert angle_rad(error) < 0.01
     assert np.linalg.norm(error[:3, 3]) < 0.1 * np.linalg.norm((camera - keyframe)[:3, 3])
     assert located.inliers.mean() > 0.95
+
+
+def test_judges_outvote_a_larger_fish(seed):
+    keyframe, camera, rays, pixels = scene(np.random.default_rng(seed), 0.005, 1.0, 0.005, 0.01)
+    pixels[:200] += (12, 0)
+    judges = np.arange(300) >= 200
+    located = locate(CAMERA, rays, pixels, keyframe, judges)
+    assert np.array_equal(located.inliers, judges)
+    assert np.linalg.norm((invert(camera) @ located.map_from_camera)[:3, 3]) < 0.005
