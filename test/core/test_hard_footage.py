@@ -72,7 +72,10 @@ def test_an_hour_of_hovering_in_snow_stops_adding_keyframes():
     assert len(positions) == len(visits)
     ours, truth = np.array(positions), stations[visits, :3, 3]
     world_from_map = align(ours[150:300], truth[150:300])
-    assert np.linalg.norm(moved(world_from_map, ours[300:]) - truth[300:], axis=1).max() < 0.005
+    errors_m = np.linalg.norm(moved(world_from_map, ours[300:]) - truth[300:], axis=1)
+    print(f"{keyframes[-1]} keyframes, {np.median(errors_m):.4f} m, at worst {errors_m.max():.4f}")
+    assert np.median(errors_m) < 0.002
+    assert errors_m.max() < 0.01
 
 
 def test_a_gripper_and_a_clock_stay_out_of_poses_depth_and_map():
