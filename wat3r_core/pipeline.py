@@ -1,5 +1,7 @@
 """The stages of a run, from rectified frames to poses, depth and a map."""
 
+from collections.abc import Iterator
+
 from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.graph.keyframe_graph import KeyframeGraph
 from wat3r_core.graph.priors import ModelErrors
@@ -57,6 +59,7 @@ class Pipeline:
         self._being_mapped: dict[int, tuple[Keyframe, float]] = {}
         self._newest_mapped = -1
         self._tracked = Tracked()
+        self._open: tuple[Frame, Iterator[Tracked]] | None = None
         self._is_behind = False
         self._now_ns = 0
         self._network_holds = False
@@ -70,13 +73,13 @@ class Pipeline:
         """Live, the pose is returned first. The rest is left for `advance`, or the next frame."""
         earlier = self.advance() if self._is_behind else Update(State.INITIALISING)
         self._now_ns, self._is_behind = frame.stamp_ns, True
-        self._tracked = tracked = self._tracker.track(frame)
-        if tracked.keyframe:
-            self.queue.add(tracked.keyframe, frame)
+        steps = self._tracker.track(frame)
+        self._tracked = tracked = next(steps)
+        self._open = frame, steps
         self.frames += 1
         self.blank_frames += tracked.blank
         self._network_holds &= not (tracked.blank or tracked.sighting)
-        poses = self.navigator.add_frame(frame, tracked)
+        poses = self.navigator.early_poses(frame, tracked.sighting) or self._conclude()
         update = earlier.followed_by(Update(self._state(), tuple(poses)))
         return update if self._live else update.followed_by(self.advance())
 
@@ -85,6 +88,7 @@ class Pipeline:
 
         With `flush`, a part-filled window is due. With `wait`, running work is waited for.
         """
+        self._conclude()
         if self._is_behind and self._tracked.keyframe:
             self.graph.add_keyframe(self._tracked.keyframe)
         self._is_behind = False
@@ -109,6 +113,16 @@ class Pipeline:
         self._network_worker.close()
         self._map_worker.close()
         self.navigator.close()
+
+    def _conclude(self) -> list[Pose]:
+        """Let the tracker finish with its frame. Returns the poses that are not out yet."""
+        if not self._open:
+            return []
+        (frame, steps), self._open = self._open, None
+        self._tracked = tracked = next(steps, self._tracked)
+        if tracked.keyframe:
+            self.queue.add(tracked.keyframe, frame)
+        return self.navigator.add_frame(frame, tracked)
 
     def _window_is_due(self, flush: bool) -> bool:
         if not self.queue or self._network_worker.outstanding or self._map_worker.outstanding > 1:

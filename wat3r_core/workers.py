@@ -1,5 +1,7 @@
 """Every thread of the product."""
 
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -8,6 +10,8 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+NICENESS = 10
 
 
 class Worker(Generic[T]):
@@ -44,7 +48,14 @@ class Worker(Generic[T]):
 
 @cache
 def _thread(name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, thread_name_prefix=name)
+    return ThreadPoolExecutor(1, thread_name_prefix=name, initializer=_give_way)
+
+
+def _give_way() -> None:
+    """Let the tracker have a core whenever it wants one. Linux keeps a priority for each thread."""
+    if sys.platform == "linux":
+        thread = threading.get_native_id()
+        os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + NICENESS)
 
 
 def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:

@@ -12,6 +12,7 @@ from sensor_msgs.msg import CameraInfo
 
 from wat3r_core.errors import InputError, NothingReconstructedError
 from wat3r_core.frames import NS_PER_S
+from wat3r_core.intake import read_mask
 from wat3r_core.readers.calibration_files import read_calibration
 from wat3r_core.results import Update
 from wat3r_core.settings import Settings
@@ -46,6 +47,8 @@ class Session:
             if settings.calibration
             else None
         )
+        if settings.mask:
+            read_mask(settings.mask)  # A bad file is refused now, and not in the middle of a dive.
         self._saver = Saver(Path(settings.out).expanduser()) if settings.out else None
         self._camera_info: CameraInfo | None = None
         self._run: Run | None = None

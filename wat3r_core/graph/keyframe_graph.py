@@ -58,9 +58,21 @@ class KeyframeGraph:
         previous, self._last_prior = self._last_prior, None
         for segment in _segments([window.keyframes[place] for place in window.depths]):
             self._add_prior(window, segment, fits[segment].map_from_window, previous)
-            first = window.keyframes[0].index
-            reach = sum(k.index >= first for k in self._map.segments[segment][-WIDE_KEYFRAMES:])
-            self._refine(segment, max(reach, FREE_KEYFRAMES))
+            self._refine(segment, self._reach(window, segment))
+
+    def _reach(self, window: Window, segment: int) -> int:
+        """How many of the newest keyframes the window can still improve.
+
+        None if it comes so late that tracks have settled them, which spares the tracker a wait.
+        """
+        members = self._map.segments[segment][-WIDE_KEYFRAMES:]
+        reach = sum(each.index >= window.keyframes[0].index for each in members)
+        is_tracked = all(
+            len(self._map.triangulated(each.tracks)) >= MIN_LANDMARKS for each in members[-reach:]
+        )
+        if is_tracked and reach > len(window.keyframes) + FREE_KEYFRAMES // 2:
+            return 0
+        return max(reach, FREE_KEYFRAMES)
 
     def _fit(self, window: Window, segment: int) -> Fit:
         places = _places(window, segment)

@@ -51,8 +51,15 @@ class Navigator:
         self._finder = LoopFinder(sparse_map, live) if settings.close_loops else None
         self._now_ns = 0
 
+    def early_poses(self, frame: Frame, sighting: Sighting | None) -> list[Pose]:
+        """Its pose before `add_frame`, if it is tracked in a segment that has its place already."""
+        if not (sighting and self.atlas.last_in(sighting.keyframe.segment)):
+            return []
+        pose = self.pilot.pose(frame.stamp_ns, frame.base_from_camera, sighting)
+        return [pose] if pose else []
+
     def add_frame(self, frame: Frame, tracked: Tracked) -> list[Pose]:
-        """Its pose, if it has one. A segment's first keyframe gets its own with the next frame."""
+        """Its pose, if still owed. A segment's first keyframe gets its own with the next frame."""
         self._now_ns = frame.stamp_ns
         if keyframe := tracked.keyframe:
             keyframe.base_from_camera = mount = frame.base_from_camera

@@ -13,7 +13,7 @@ from wat3r_core.camera import Camera
 from wat3r_core.geometry import invert, transform
 from wat3r_core.navigation import uncertainty
 from wat3r_core.tracking import flow
-from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
+from wat3r_core.tracking.flow import TrackingImage, Tracks
 from wat3r_core.tracking.locate import locate, two_view_starts
 from wat3r_core.tracking.sparse_map import Rays
 
@@ -55,7 +55,7 @@ def verify(camera: Camera, old: View, new: View) -> Revisit | None:
     if len(old.sights) < MIN_INLIERS or (new_from_old := _unique_warp(old, new)) is None:
         return None
     guess = flow.warp_pixels(new_from_old, old.sights["pixel"])
-    details = old.image.details(Band.BROAD), new.image.details(Band.BROAD)
+    details = [view.image.details(new.image.broad_band) for view in (old, new)]
     pixels, found = flow.follow(details[0], old.sights["pixel"], details[1], new_from_old, guess)
     if len(found) < MIN_INLIERS:
         return None
@@ -89,13 +89,9 @@ def verify(camera: Camera, old: View, new: View) -> Revisit | None:
 
 def _unique_warp(old: View, new: View) -> np.ndarray | None:
     """The homography new-from-old, unless the scene repeats so that others would do as well."""
-    (old_px, old_codes), (new_px, new_codes) = (v.image.features(Band.BROAD) for v in (old, new))
-    if old_codes is None or new_codes is None or len(new_codes) < MIN_MATCHES:
+    old_px, targets, distinct = flow.rival_features(old.image, new.image, new.image.broad_band)
+    if distinct.sum() < MIN_MATCHES:
         return None
-    pairs = cv2.BFMatcher().knnMatch(old_codes, new_codes, k=2)
-    targets = new_px[np.array([[match.trainIdx for match in pair] for pair in pairs])]
-    distances = np.array([[match.distance for match in pair] for pair in pairs])
-    distinct = distances[:, 0] < flow.DESCRIPTOR_RATIO * distances[:, 1]
     # What has not moved at all is burnt-in text or the vehicle, and is the same at every place.
     moved = np.linalg.norm(targets[:, 0] - old_px, axis=1) > FIXED_PX
     used = distinct & (moved | (moved.mean() < 0.5))

@@ -201,22 +201,29 @@ def relief_shifts(
     return np.median((target_px - warp_pixels(warp, source_px))[nearest], axis=1)
 
 
+def rival_features(
+    source: TrackingImage, target: TrackingImage, band: Band
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's position (M, 2), its two best matches' (M, 2, 2), and if the best is clear."""
+    source_px, source_codes = source.features(band)
+    target_px, target_codes = target.features(band)
+    if source_codes is None or target_codes is None:
+        return NO_TRACKS.pixels, np.zeros((0, 2, 2), np.float32), np.zeros(0, bool)
+    # SIFT's descriptors have one length, so the nearest has the largest dot product.
+    likeness = source_codes @ target_codes.T
+    best = likeness.argmax(axis=1)
+    likeness[np.arange(len(likeness)), best] = 0
+    rivals = np.column_stack([best, likeness.argmax(axis=1)])
+    nearest, second = np.linalg.norm(source_codes[:, None] - target_codes[rivals], axis=2).T
+    return source_px, target_px[rivals], nearest < DESCRIPTOR_RATIO * second
+
+
 def _feature_pairs(
     source: TrackingImage, target: TrackingImage, band: Band
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions (M, 2) in each image of the features that match with no close rival."""
-    source_px, source_codes = source.features(band)
-    target_px, target_codes = target.features(band)
-    if source_codes is None or target_codes is None:
-        return NO_TRACKS.pixels, NO_TRACKS.pixels
-    # SIFT's descriptors have one length, so the nearest has the largest dot product.
-    likeness = source_codes @ target_codes.T
-    rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
-    nearest = np.linalg.norm(source_codes - target_codes[best], axis=1)
-    likeness[rows, best] = 0
-    second = np.linalg.norm(source_codes - target_codes[likeness.argmax(axis=1)], axis=1)
-    distinct = nearest < DESCRIPTOR_RATIO * second
-    return source_px[distinct], target_px[best[distinct]]
+    source_px, rivals_px, distinct = rival_features(source, target, band)
+    return source_px[distinct], rivals_px[distinct, 0]
 
 
 def fit_homography(source_px: np.ndarray, target_px: np.ndarray) -> np.ndarray:

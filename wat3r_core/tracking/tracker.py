@@ -1,5 +1,6 @@
 """Follows the sparse map from frame to frame, and makes the keyframes that extend it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -53,7 +54,10 @@ class Tracker:
         self._previous_ns: int | None = None
         self._searched_ns: int | None = None
 
-    def track(self, frame: Frame) -> Tracked:
+    def track(self, frame: Frame) -> Iterator[Tracked]:
+        """What the frame gives. A sighting comes first on its own, so that its pose can go out
+        before the work of making it a keyframe. Take all before the next frame.
+        """
         image = TrackingImage(frame.rgb, self._usable)
         due = self._searched_ns is None or frame.stamp_ns - self._searched_ns >= self._interval_ns
         previous_ns, self._previous_ns = self._previous_ns, frame.stamp_ns
@@ -66,16 +70,19 @@ class Tracker:
             # The camera may have gone anywhere while lost, and seabeds look alike.
             if match and (match.is_clear or follows):
                 self._fresh_start, self._searched_ns = None, frame.stamp_ns
-                return self._advance(lead, match, frame, image)
+                led = led_by(self._map, lead, match, frame.stamp_ns, image)
+                yield Tracked(led.sighting)
+                yield self._advance(lead, led, match, frame)
+                return
 
         if not (due and image.texture.is_ground):
-            return Tracked(blank=not image.texture.is_ground)
+            yield Tracked(blank=not image.texture.is_ground)
+            return
         self._searched_ns = frame.stamp_ns
         self._fresh_start = self._start_segment(frame, image)
-        return Tracked(keyframe=self._fresh_start.reference.keyframe)
+        yield Tracked(keyframe=self._fresh_start.reference.keyframe)
 
-    def _advance(self, last: Lead, match: Match, frame: Frame, image: TrackingImage) -> Tracked:
-        lead = led_by(self._map, last, match, frame.stamp_ns, image)
+    def _advance(self, last: Lead, lead: Lead, match: Match, frame: Frame) -> Tracked:
         if last.is_keyframe:
             self._selection.add(lead)
         if served := self._selection.served(lead):
@@ -87,7 +94,7 @@ class Tracker:
         if match.is_clear and len(self._map.triangulated(match.tracks)) < 2 * MIN_INLIERS:
             other = reconsidered(self._map, last.sighting.keyframe, match)
             if len(other.kept) >= MIN_INLIERS:
-                match, lead = other, led_by(self._map, last, other, frame.stamp_ns, image)
+                match, lead = other, led_by(self._map, last, other, frame.stamp_ns, lead.image)
         small = thumbnail(frame.rgb)
         self._learn_overlay(lead, small)
         self._lead = self._extend_segment(lead, match, small)
