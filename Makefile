@@ -19,8 +19,10 @@ demo: install
 	$(BIN)/wat3r demo
 
 # An installed ROS brings pytest plugins that fail to load in a current pytest.
+# Two processes of one thread are quicker than one of two. A file's tests share their renderings.
 test: $(VENV)/.installed-dev $(if $(ROS_WHEELS_FIT),$(VENV)/.installed-ros)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -p xdist --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 # mypy finds a package by its folder's name, so training/ gets a link under its installed name.
 lint: $(VENV)/.installed-dev

@@ -75,6 +75,7 @@ setup(
             "mypy",
             "packaging",
             "pytest>=8",
+            "pytest-xdist",
             "ruff",
             "setuptools>=70.1",
             "types-PyYAML",

@@ -8,8 +8,12 @@ import numpy as np
 SIDE_PX = 160
 MARGIN_PX = 6
 MIN_AMPLITUDE = 0.1  # grey levels
+MAX_NOISE = 1.5  # any more is taken for texture as fine as the pixels
 NOISE_MARGIN = 1.35
 FAINT_MARGIN = 6.0
+FAINT_AMPLITUDES = (0.5, 3.0)  # less is always faint, and more never is
+MAX_COMPRESSED_NOISE = 0.5
+FINER_NOISE = 2.5  # of white noise an octave finer, at the least
 MIN_GROUND_SHARE = 0.1  # of the image
 HALO = 0.3  # of the strongest texture nearby: anything fainter may be that texture's own blur
 
@@ -28,14 +32,17 @@ class Texture:
     @classmethod
     def of(cls, levels: np.ndarray, usable: np.ndarray | None = None) -> "Texture":
         halvings = max(int(np.log2(max(levels.shape) / (0.75 * SIDE_PX))), 0)
-        amplitude, noise = _amplitude(levels.astype(np.float32), halvings), _noise(levels, halvings)
+        amplitude = _amplitude(levels.astype(np.float32), halvings)
+        noise = min(_noise(levels, halvings), MAX_NOISE)
         where = amplitude > max(NOISE_MARGIN * noise, MIN_AMPLITUDE)
         where &= amplitude > HALO * cv2.dilate(amplitude, np.ones((9, 9), np.uint8))
         if usable is not None:
             where &= cv2.resize(usable.view(np.uint8), where.shape[::-1]) > 0
-        _, regions = cv2.connectedComponents(where.view(np.uint8), connectivity=4)
-        largest = np.bincount(regions[where], minlength=1).max()
-        is_faint = np.sum(amplitude[where] < FAINT_MARGIN * noise) > where.sum() / 2
+        ground = where & (amplitude > NOISE_MARGIN * _compressed_noise(levels, halvings, noise))
+        _, regions = cv2.connectedComponents(ground.view(np.uint8), connectivity=4)
+        largest = np.bincount(regions[ground], minlength=1).max()
+        faint = amplitude[where] < np.clip(FAINT_MARGIN * noise, *FAINT_AMPLITUDES)
+        is_faint = faint.sum() > where.sum() / 2
         return cls(where, bool(largest >= MIN_GROUND_SHARE * where.size), bool(is_faint))
 
 
@@ -44,12 +51,25 @@ def _noise(levels: np.ndarray, halvings: int) -> float:
 
     Alternating signs swap an image's finest scales for its coarsest. Only noise has both alike.
     """
-    top, left = 3 * np.array(levels.shape) // 10
-    middle = levels[top:-top, left:-left].astype(np.float32)
+    middle = _middle(levels)
     finest = middle - cv2.blur(middle, (3, 3))
     finest[::2] *= -1
     finest[:, ::2] *= -1
     return float(np.median(_amplitude(finest, halvings)))
+
+
+def _compressed_noise(levels: np.ndarray, halvings: int, noise: float) -> float:
+    """JPEG and video codecs wipe out the finest noise, by which `_noise` judges the rest.
+
+    What is left of it is no weaker an octave finer, whereas faint ground is.
+    """
+    finer = _amplitude(_middle(levels), max(halvings - 1, 0))
+    return min(float(np.median(finer)) - FINER_NOISE * noise, MAX_COMPRESSED_NOISE)
+
+
+def _middle(levels: np.ndarray) -> np.ndarray:
+    top, left = 3 * np.array(levels.shape) // 10
+    return levels[top:-top, left:-left].astype(np.float32)
 
 
 def _amplitude(levels: np.ndarray, halvings: int) -> np.ndarray:
