@@ -33,9 +33,9 @@ def test_memory_levels_off_and_each_adjustment_stays_small(monkeypatch):
 
     taken = []
     for index, moment in enumerate(feed(reconstructor, frames, instruments.samples(["dvl"]))):
-        if index == FRAMES - 200:
+        if index == FRAMES - 241:
             tracemalloc.start()
-        if index in (FRAMES - 101, FRAMES - 1):  # by the first, every buffer has turned over
+        if index in (FRAMES - 121, FRAMES - 1):  # by the first, every buffer has turned over
             gc.collect()
             taken.append((tracemalloc.get_traced_memory()[0], moment.keyframes))
     tracemalloc.stop()

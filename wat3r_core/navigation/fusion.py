@@ -19,6 +19,7 @@ from wat3r_core.geometry import (
 )
 from wat3r_core.navigation import altimeter, constraints
 from wat3r_core.navigation.constraints import DEPTH_NOISE_M, SURFACE
+from wat3r_core.navigation.handover import NO_LINK, hand_over
 from wat3r_core.navigation.jury import TOLERANCE, Verdict
 from wat3r_core.navigation.logs import SensorKey
 from wat3r_core.navigation.solver import Constraints, Kernel, Parameters, Solution, States, solve
@@ -68,6 +69,8 @@ class Fusion:
         self.drop_guess(station, GUESSED_TRAVEL)
         part = station.part
         station.distrusted = self._suite.convicted
+        if station.is_guessed:
+            hand_over(station, self._suite)
         if log := self._suite.chosen().get("range"):
             station.sounding = altimeter.sound(self._map, station, log, camera_delay_s(part))
         self._level(station)
@@ -152,15 +155,18 @@ class Fusion:
     def _judge(self, part: Part) -> None:
         if self._suite.is_empty:
             return
-        stations = part.stations[-WINDOW:]
-        tracked = [
-            (i - 1, i) for i in range(1, len(stations)) if stations[i].before is stations[i - 1]
-        ]
+        # Only the newest segment is one rigid piece, with one scale.
+        stations, tracked = part.stations[-WINDOW:], []
+        at: Station | None = stations[-1]
+        for i in reversed(range(1, len(stations))):
+            if stations[i] is at and at.drift != NO_LINK:
+                at = at.before
+                tracked[:0] = [(i - 1, i)] if at is stations[i - 1] else []
         if not tracked:
             return
         verdict = self._suite.judge(part, Chain.of(stations), np.array(tracked))
         self._measured -= {part}
-        overruled = verdict.log_scale is not None and abs(verdict.log_scale) > TOLERANCE
+        overruled = abs(verdict.log_scale or 0) > TOLERANCE and not stations[-1].is_guessed
         self._mark(part, verdict, overruled)
         if verdict.deadlock:
             part.scale_kinds = frozenset()

@@ -47,6 +47,10 @@ class Part:
         del self.stations[-count:]
         for station in part.stations:
             station.part = part
+        loops, self.loops = self.loops, []
+        for loop in loops:
+            if loop.a.part is loop.b.part:
+                loop.a.part.loops.append(loop)
         return part
 
     def absorb(self, other: "Part", this_from_other: Sim3) -> None:

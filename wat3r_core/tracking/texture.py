@@ -14,6 +14,7 @@ FAINT_MARGIN = 6.0
 FAINT_AMPLITUDES = (0.5, 3.0)  # less is always faint, and more never is
 MAX_COMPRESSED_NOISE = 0.5
 FINER_NOISE = 2.5  # of white noise an octave finer, at the least
+MIN_GROUND_AMPLITUDE = 0.16  # the billows of a cloud reach about 0.12
 MIN_GROUND_SHARE = 0.1  # of the image
 HALO = 0.3  # of the strongest texture nearby: anything fainter may be that texture's own blur
 
@@ -38,7 +39,8 @@ class Texture:
         where &= amplitude > HALO * cv2.dilate(amplitude, np.ones((9, 9), np.uint8))
         if usable is not None:
             where &= cv2.resize(usable.view(np.uint8), where.shape[::-1]) > 0
-        ground = where & (amplitude > NOISE_MARGIN * _compressed_noise(levels, halvings, noise))
+        least = max(NOISE_MARGIN * _compressed_noise(levels, halvings, noise), MIN_GROUND_AMPLITUDE)
+        ground = where & (amplitude > least)
         _, regions = cv2.connectedComponents(ground.view(np.uint8), connectivity=4)
         largest = np.bincount(regions[ground], minlength=1).max()
         faint = amplitude[where] < np.clip(FAINT_MARGIN * noise, *FAINT_AMPLITUDES)

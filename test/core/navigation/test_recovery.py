@@ -69,6 +69,17 @@ def test_without_sensors_silt_is_lost_and_nothing_is_invented():
     assert all(ate(*against_dive(segment, voyage)) < 0.005 for segment in run.result.segments)
 
 
+def test_tracks_on_something_in_the_silt_do_not_outweigh_the_sensors():
+    voyage = circuit()
+    frames = blinded(voyage, 5, 9)[:65]
+    for place, elsewhere in zip(range(30, 35), voyage.frames[75:70:-1], strict=True):
+        frames[place] = replace(frames[place], rgb=elsewhere.rgb)
+    run = voyage.run(frames=frames)
+    assert len(run.segment.stamps_ns) == len(frames)
+    assert run.ate < 0.005
+    assert not any("dropped" in warning for warning in run.result.warnings)
+
+
 def test_a_dvl_that_is_lost_too_does_not_bridge_for_long():
     voyage = circuit()
     gone = changed(Velocity, lambda each: None if each.stamp_ns < 13e9 else each, after_s=5)

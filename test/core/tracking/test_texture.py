@@ -2,6 +2,7 @@ import cv2
 import pytest
 from support.dives import render, silt
 
+from wat3r_core.camera import Camera
 from wat3r_core.render.paths import straight
 from wat3r_core.tracking.flow import TrackingImage
 
@@ -18,3 +19,10 @@ def test_compression_turns_neither_silt_into_ground_nor_dim_ground_into_silt(qua
     assert not is_ground(silt(0).rgb, quality)
     assert not is_ground(clouds[1].frame.rgb, quality)
     assert is_ground(dim[1].frame.rgb, quality)
+
+
+@pytest.mark.parametrize("width", [320, 480, 640])
+def test_a_cloud_is_no_ground_at_any_size(width):
+    camera = Camera(width, width * 3 // 4, 0.8 * width)
+    _, clouds = render(25, [straight(1.5)], 1, camera=camera, silt_outs_s=((0, 9),))
+    assert not any(TrackingImage(view.frame.rgb).texture.is_ground for view in clouds)
