@@ -9,6 +9,7 @@ from wat3r_core.graph.bundle import Bundle
 from wat3r_core.graph.lens import LensPrior
 from wat3r_core.graph.priors import ModelErrors
 from wat3r_core.mapping.point_map import Placement
+from wat3r_core.navigation.handover import NO_LINK
 from wat3r_core.navigation.stations import Link, Part
 from wat3r_core.tracking.flow import Tracks
 from wat3r_core.tracking.sparse_map import SparseMap
@@ -51,7 +52,8 @@ def refine(
         )
     part.loops = [Link.tracked(loop.a, loop.b, loop.sigmas) for loop in part.loops]
     for station in part.stations:
-        station.drift = tuple(np.multiply(GAIN, station.drift).tolist())
+        if station.drift != NO_LINK:
+            station.drift = tuple(np.multiply(GAIN, station.drift).tolist())
 
 
 def _thinned_copy(

@@ -9,7 +9,8 @@ from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.geometry import evenly_spaced, interpolate, invert, scaled
 from wat3r_core.graph.keyframe_graph import FREE_KEYFRAMES
 from wat3r_core.navigation.atlas import Atlas
-from wat3r_core.navigation.stations import MAX_STEP_S, Part
+from wat3r_core.navigation.handover import NO_LINK
+from wat3r_core.navigation.stations import MAX_STEP_S, Part, Station
 from wat3r_core.navigation.suite import SensorSuite
 from wat3r_core.tracking.locate import locate
 from wat3r_core.tracking.matching import MIN_INLIER_SHARE
@@ -80,7 +81,11 @@ class Trajectory:
 
     def path(self, part: Part) -> Path:
         frames = self._frames_of(part)
-        seen, path = self._seen(part, frames)
+        refuted = np.zeros(len(frames), bool)
+        for before, station in _refuted_steps(part):
+            span_ns = before.stamp_ns + 1, station.stamp_ns + 1
+            refuted[slice(*np.searchsorted(frames["stamp_ns"], span_ns))] = True
+        seen, path = self._seen(part, frames, ~refuted)
         path = self._with_coasted(part, path, frames[~seen])
         missing = frames[~np.isin(frames["stamp_ns"], path.stamps_ns) & ~frames["blank"]]
         return self._with_interpolated(path, missing["stamp_ns"][missing["keyframe"] == UNSEEN])
@@ -112,12 +117,14 @@ class Trajectory:
         bounds = start_ns, later.stamp_ns if later else frames["stamp_ns"][-1] + 1
         return frames[slice(*np.searchsorted(frames["stamp_ns"], bounds))]
 
-    def _seen(self, part: Part, frames: np.ndarray) -> tuple[np.ndarray, Path]:
-        """Which of the frames vision puts in the part, and where."""
+    def _seen(
+        self, part: Part, frames: np.ndarray, trusted: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, Path]:
+        """Which of the `trusted` frames vision puts in the part, and where."""
         indices, which = np.unique(np.maximum(frames["keyframe"], 0), return_inverse=True)
         placed = self._atlas.place([self._map.keyframes[index] for index in indices])
         seen = np.array([each is part for each in placed.parts], bool)[which]
-        seen &= frames["keyframe"] != UNSEEN
+        seen &= (frames["keyframe"] != UNSEEN) & trusted
         relative = scaled(frames["pose"][seen], placed.scene_depths[which[seen]])
         return seen, Path(frames["stamp_ns"][seen], placed.map_from_camera[which[seen]] @ relative)
 
@@ -131,7 +138,7 @@ class Trajectory:
             mount = self._map.keyframes[frames["keyframe"][row]].base_from_camera
             mounts[row] = np.nan if mount is None else mount
         seen_count = len(path.stamps_ns)
-        blind = [station for station in part.stations if not station.sighting]
+        blind = [each for each in part.stations if not each.sighting or each.drift == NO_LINK]
         blind_ns = np.array([station.stamp_ns for station in blind], np.int64)
         new = ~np.isin(blind_ns, path.stamps_ns)
         blind_poses = np.array([station.map_from_camera for station in blind]).reshape(-1, 4, 4)
@@ -187,3 +194,8 @@ class Trajectory:
         share = (wanted_ns - stamps_ns[before]) / gaps_ns[short]
         path = path.with_poses(wanted_ns, interpolate(poses[before], poses[before + 1], share))
         return Path(path.stamps_ns, path.map_from_camera, path.coasted, len(wanted_ns))
+
+
+def _refuted_steps(part: Part) -> list[tuple[Station, Station]]:
+    """Where vision went against the sensors."""
+    return [(each.before, each) for each in part.stations if each.before and each.drift == NO_LINK]
