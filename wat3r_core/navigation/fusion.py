@@ -156,7 +156,8 @@ class Fusion:
         if self._suite.is_empty:
             return
         # Only the newest segment is one rigid piece, with one scale.
-        stations, tracked = part.stations[-WINDOW:], []
+        stations = part.stations[-WINDOW:]
+        tracked: list[tuple[int, int]] = []
         at: Station | None = stations[-1]
         for i in reversed(range(1, len(stations))):
             if stations[i] is at and at.drift != NO_LINK:
