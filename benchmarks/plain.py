@@ -13,7 +13,7 @@ from wat3r_core.frames import Frame
 from wat3r_core.geometry import invert, nudge, rotate, scaled
 from wat3r_core.prediction import Prediction
 from wat3r_core.render.dive import Dive
-from wat3r_core.render.habitat import Habitat
+from wat3r_core.render.habitat import BARE
 from wat3r_core.render.paths import Leg, Vehicle, plan_path
 from wat3r_core.render.seabed import make_seabed
 
@@ -21,17 +21,6 @@ CAMERA = Camera(96, 72, 75.0)
 _RATE_HZ = 15.0
 _VEHICLE = Vehicle(speed_m_s=0.1, pitch_deg=90, altitude_m=2.0, heading_deg=-15)
 _WEAVE = (Leg(4.0, 30), Leg(4.0, -30))
-_FLAT = Habitat(
-    relief_m=0,
-    roughness_m=0,
-    ripple_m=0,
-    lump_density=0,
-    rocks=0,
-    corals=0,
-    blocks=0,
-    pilings=0,
-    pipes=0,
-)
 
 _TEXEL_M = 0.025
 _STRIP_TEXELS = (240, 480)  # along the way, and across it
@@ -42,7 +31,7 @@ _DEPTH_ERROR, _POSE_ERROR = 0.05, 0.01
 
 def weaving_dive(seed: int, frames: int) -> Dive:
     """A path over ground at z = 0, for the instruments. Its images come from `plain_view`."""
-    seabed = make_seabed(seed, _FLAT)
+    seabed = make_seabed(seed, BARE)
     length_m = frames / _RATE_HZ * _VEHICLE.speed_m_s
     legs = _WEAVE * (int(length_m / sum(leg.length_m for leg in _WEAVE)) + 1)
     return Dive(seabed, CAMERA, plan_path(seabed, legs, _RATE_HZ, _VEHICLE)[:frames], _RATE_HZ)

@@ -2,13 +2,14 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support.seabeds import BARE, seabed
+from support.seabeds import seabed
 
 from benchmarks.navigation import TrueSurface, coverage, frames_until_lost, seconds_until_tracking
 from benchmarks.ours import Moment
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import Sim3, nudge
 from wat3r_core.render.dive import Dive
+from wat3r_core.render.habitat import BARE
 from wat3r_core.render.instruments import Instruments
 from wat3r_core.render.paths import Vehicle, arc, plan_path, straight
 from wat3r_core.results import Motion, Pose, State

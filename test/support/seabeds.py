@@ -6,17 +6,6 @@ from wat3r_core.render.habitat import Habitat
 from wat3r_core.render.seabed import make_seabed
 
 CROWDED = Habitat(cliff_m=1.5, rocks=900, corals=900, blocks=80, pilings=80, pipes=6)
-BARE = Habitat(
-    relief_m=0,
-    roughness_m=0,
-    ripple_m=0,
-    lump_density=0,
-    rocks=0,
-    corals=0,
-    blocks=0,
-    pilings=0,
-    pipes=0,
-)
 
 
 @cache

@@ -11,6 +11,7 @@ from wat3r_core.graph.join import Fit, align
 from wat3r_core.graph.lens import LensPrior, with_lens
 from wat3r_core.graph.priors import ModelErrors, WindowPrior
 from wat3r_core.graph.verify import poses_agree, views_agree
+from wat3r_core.spreads import scatter
 from wat3r_core.tracking.sparse_map import Keyframe, SparseMap
 from wat3r_core.windows import Window
 
@@ -97,7 +98,7 @@ class KeyframeGraph:
         if len(depths) < MIN_LANDMARKS:
             return None
         ratios = np.log(depths / window.depths[place].depth_at(pixels))
-        self.errors.observe_depth(1.48 * np.median(np.abs(ratios - np.median(ratios))))
+        self.errors.observe_depth(scatter(ratios))
         return float(np.exp(np.median(ratios)))
 
     def _merge_linked(self, window: Window, fits: dict[int, Fit], is_possible: StepCheck) -> None:

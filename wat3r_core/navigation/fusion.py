@@ -9,7 +9,6 @@ import numpy as np
 
 from wat3r_core.geometry import (
     Sim3,
-    angle_rad,
     invert,
     levelling,
     rigid,
@@ -92,9 +91,7 @@ class Fusion:
             self._due.pop(new if loop.a.part is old else old, None)
         part = loop.a.part
         part.add_loop(loop)
-        left = invert(loop.b.map_from_camera) @ loop.correction.apply(loop.b.map_from_camera)
-        errors = angle_rad(left), np.linalg.norm(left[:3, 3]) / loop.b.depth
-        small = old is new and max(np.divide(errors, loop.sigmas[:2])) < SMALL_CORRECTION
+        small = old is new and max(np.divide(loop.miss, loop.sigmas[:2])) < SMALL_CORRECTION
         since = min(loop.a.stamp_ns, loop.b.stamp_ns)
         first = bisect_left(part.stations, since, key=lambda station: station.stamp_ns)
         self._schedule(part, WINDOW if small else len(part.stations) - first)

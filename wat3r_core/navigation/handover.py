@@ -19,15 +19,11 @@ NO_LINK = (1.0, 1.0, 1.0)  # the `drift` of a step that says nothing
 def hand_over(station: Station, suite: SensorSuite) -> None:
     """Compare the step to a station whose scale `is_guessed` with dead reckoning."""
     before = station.before
-    if not before or before.base_from_camera is None or station.base_from_camera is None:
+    if not before or (felt := suite.camera_step(station.part, before, station)) is None:
         return
-    times_s = np.array([before.time_s, station.time_s])
-    if not (reckoner := suite.reckoner(station.part, *times_s)):
-        return
-    felt = invert(before.base_from_camera) @ reckoner.motion(times_s)[1] @ station.base_from_camera
     seen = invert(before.map_from_camera) @ station.map_from_camera
     felt_m, seen_m = np.linalg.norm([felt[:3, 3], seen[:3, 3]], axis=1)
-    has_moved = felt_m > max(MIN_TRAVEL_M, MIN_TRAVEL_M * (times_s[1] - times_s[0]))
+    has_moved = felt_m > max(MIN_TRAVEL_M, MIN_TRAVEL_M * (station.time_s - before.time_s))
     strays = has_moved and felt[:3, 3] @ seen[:3, 3] <= MIN_ALIGNMENT * felt_m * seen_m
     if strays or angle_rad(invert(felt) @ seen) > MAX_TURN_ERROR_RAD:
         station.map_from_camera, station.drift = before.map_from_camera @ felt, NO_LINK

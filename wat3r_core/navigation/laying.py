@@ -147,16 +147,10 @@ class Layer:
         return station
 
     def _coasted(self, moment: Moment) -> Station | None:
-        last, mount = self._atlas.last, moment.frame.base_from_camera
-        if not last or last.base_from_camera is None or mount is None:
+        last = self._atlas.last
+        if not last or (step := self._suite.camera_step(last.part, last, moment.frame)) is None:
             return None
-        times_s = np.array([last.time_s, moment.frame.stamp_ns / NS_PER_S])
-        if not (reckoner := self._suite.reckoner(last.part, *times_s)):
-            return None
-        map_from_base = last.map_from_camera @ invert(last.base_from_camera)
-        return _new(
-            moment, last.part, map_from_base @ reckoner.motion(times_s)[1] @ mount, last.depth
-        )
+        return _new(moment, last.part, last.map_from_camera @ step, last.depth)
 
     def _unconnected(self, moment: Moment) -> Station:
         assert moment.sighting

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.graph.bundle import NETWORK_SPREAD
 from wat3r_core.navigation.places import Place, search, stored_image
 from wat3r_core.navigation.revisit import MIN_INLIERS, SIGHT
@@ -133,10 +132,10 @@ class LoopFinder:
         correction, b = loop.correction, loop.b
         if loop.a.part is b.part:
             doubt = self._doubts_since[old]
-            left = invert(b.map_from_camera) @ correction.apply(b.map_from_camera)
+            turn_rad, shift = loop.miss
             return bool(
-                np.linalg.norm(left[:3, 3]) < (MIN_CORRECTION + doubt) * b.depth
-                and angle_rad(left) < MIN_TURN_RAD + TURN_PER_DOUBT * doubt
+                shift < MIN_CORRECTION + doubt
+                and turn_rad < MIN_TURN_RAD + TURN_PER_DOUBT * doubt
                 and abs(np.log(correction.scale))
                 < MIN_GROWTH + TURN_PER_DOUBT * doubt + loop.sigmas[2]
             )

@@ -84,11 +84,9 @@ class Navigator:
 
     def is_possible(self, a: Keyframe, b: Keyframe, a_from_b: np.ndarray) -> bool:
         """Whether a step by the network, in scene depths, fits the sensors, if there are any."""
-        last, times_s = self.atlas.last, np.array([a.stamp_ns, b.stamp_ns]) / NS_PER_S
-        reckoner = self._suite.reckoner(last.part, *times_s) if last else None
-        if not (last and reckoner) or a.base_from_camera is None or b.base_from_camera is None:
+        last = self.atlas.last
+        if not last or (felt := self._suite.camera_step(last.part, a, b)) is None:
             return True
-        felt = invert(a.base_from_camera) @ reckoner.motion(times_s)[1] @ b.base_from_camera
         felt = scaled(felt, 1 / last.depth)
         left = invert(felt) @ a_from_b
         allowed = 3 * self._errors.position + np.linalg.norm(felt[:3, 3]) / 2

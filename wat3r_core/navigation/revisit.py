@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import invert, transform
 from wat3r_core.navigation import uncertainty
+from wat3r_core.spreads import narrowest_variance, scatter
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import TrackingImage, Tracks
 from wat3r_core.tracking.locate import locate, two_view_starts
@@ -73,7 +74,7 @@ def verify(camera: Camera, old: View, new: View) -> Revisit | None:
     needed = max(MIN_INLIERS, MIN_INLIER_SHARE * len(found), MIN_FOUND_SHARE * expected.sum())
     if inliers.sum() < needed:
         return None
-    narrowest = np.linalg.eigvalsh(np.cov(pixels[inliers].T))[0]
+    narrowest = narrowest_variance(pixels[inliers])
     if narrowest < (MIN_SPREAD * min(camera.width, camera.height)) ** 2:
         return None
 
@@ -120,6 +121,5 @@ def _depth_ratio(
         return None
     beside = sights[nearest[close]]
     ratios = np.log(depths[close] / beside["depth"])
-    scatter = 1.48 * np.median(np.abs(ratios - np.median(ratios)))
-    error = np.hypot(2 * scatter / np.sqrt(close.sum()), np.median(beside["spread"]) / 4)
+    error = np.hypot(2 * scatter(ratios) / np.sqrt(close.sum()), np.median(beside["spread"]) / 4)
     return float(np.exp(np.median(ratios))), float(error)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.geometry import Sim3, invert, scaled
+from wat3r_core.geometry import Sim3, angle_rad, invert, scaled
 from wat3r_core.navigation.logs import SensorKey
 from wat3r_core.tracking.flow import Tracks
 from wat3r_core.tracking.sparse_map import Sighting
@@ -131,6 +131,12 @@ class Link:
         unit = a.sighting.keyframe.scene_depth
         a_from_b = scaled(invert(a.sighting.map_from_camera) @ b.sighting.map_from_camera, 1 / unit)
         return cls(a, b, a_from_b, b.sighting.keyframe.scene_depth / unit, sigmas)
+
+    @property
+    def miss(self) -> tuple[float, float]:
+        """How far b is from where this link has it: in radians, and in its scene depths."""
+        left = invert(self.b.map_from_camera) @ self.correction.apply(self.b.map_from_camera)
+        return float(angle_rad(left)), float(np.linalg.norm(left[:3, 3])) / self.b.depth
 
     @property
     def correction(self) -> Sim3:

@@ -4,21 +4,25 @@ from collections import Counter
 
 import numpy as np
 
-from wat3r_core.frames import Sample
+from wat3r_core.frames import NS_PER_S, Frame, Sample
+from wat3r_core.geometry import invert
 from wat3r_core.navigation import constraints, witnesses
 from wat3r_core.navigation.constraints import DELAY
 from wat3r_core.navigation.jury import Verdict, deliberate, has_vote
 from wat3r_core.navigation.logs import Log, Logbook, SensorKey
 from wat3r_core.navigation.reckoning import Reckoner
 from wat3r_core.navigation.solver import Constraints
-from wat3r_core.navigation.stations import Chain, Part
+from wat3r_core.navigation.stations import Chain, Part, Station
 from wat3r_core.results import SensorReport
+from wat3r_core.tracking.sparse_map import Keyframe
 
 JUDGED_STATIONS = 12
 SENIORITY = 10  # stations
 SILENT_S = 5.0
 NOTABLE_DELAY_S = 0.08
 MAX_DVL_DROPOUT = 0.25  # of a step; beyond it, odometry takes the DVL's place
+
+Mounted = Frame | Keyframe | Station
 
 
 class SensorSuite:
@@ -108,6 +112,15 @@ class SensorSuite:
         if not (attitude and travel):
             return None
         return Reckoner(attitude, parameters(part, attitude), travel, parameters(part, travel))
+
+    def camera_step(self, part: Part, a: Mounted, b: Mounted) -> np.ndarray | None:
+        """The camera's `a_from_b` in metres, if dead reckoning and both mounts can give it."""
+        if a.base_from_camera is None or b.base_from_camera is None:
+            return None
+        times_s = np.array([a.stamp_ns, b.stamp_ns]) / NS_PER_S
+        if not (reckoner := self.reckoner(part, *times_s)):
+            return None
+        return invert(a.base_from_camera) @ reckoner.motion(times_s)[1] @ b.base_from_camera
 
     def judge(self, part: Part, chain: Chain, tracked: np.ndarray) -> Verdict:
         """Compare every sensor with vision, which links the pairs `tracked` (N, 2) of `chain`."""

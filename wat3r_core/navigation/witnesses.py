@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wat3r_core import spreads
 from wat3r_core.geometry import (
     angle_rad,
     invert,
@@ -114,7 +115,7 @@ def of_soundings(chain: Chain, places: np.ndarray, log: Log) -> Testimony | None
 
 def _of_ratios(log: Log, log_scales: np.ndarray, sigmas: np.ndarray) -> Testimony:
     middle = float(np.median(log_scales))
-    scatter = 1.48 * float(np.median(np.abs(log_scales - middle)))
+    scatter = spreads.scatter(log_scales)
     if scatter > MAX_SCATTER + 2 * np.median(sigmas):
         return Testimony(log.key, f"Its readings scatter by {scatter:.0%} against the camera.")
     sigma = max(scatter, float(np.median(sigmas))) / len(log_scales) ** 0.5

@@ -41,6 +41,17 @@ class Habitat:
     twin: Twin | None = None
 
 
+BARE = Habitat(
+    relief_m=0,
+    roughness_m=0,
+    ripple_m=0,
+    lump_density=0,
+    rocks=0,
+    corals=0,
+    blocks=0,
+    pilings=0,
+    pipes=0,
+)
 RIPPLED_SAND = Habitat(
     relief_m=0.05,
     rock_share=0,

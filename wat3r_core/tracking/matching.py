@@ -7,6 +7,7 @@ import numpy as np
 
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import angle_rad, invert
+from wat3r_core.spreads import narrowest_variance
 from wat3r_core.tracking import flow
 from wat3r_core.tracking.flow import Band, TrackingImage, Tracks
 from wat3r_core.tracking.locate import Located, locate, two_view_starts
@@ -199,7 +200,7 @@ def _is_sound(image: TrackingImage, match: Match) -> bool:
     # Faint patches err by more than their count suggests, so a loose pose is soon a wrong one.
     if match.located.turn_sigma_rad > MAX_TURN_SIGMA_RAD and image.texture.is_faint:
         return False
-    narrowest = np.linalg.eigvalsh(np.cov(match.inliers.pixels.T))[0]
+    narrowest = narrowest_variance(match.inliers.pixels)
     return bool(narrowest > (MIN_SPREAD * min(image.levels.shape)) ** 2)
 
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from support.seabeds import BARE, seabed
+from support.seabeds import seabed
 
 from wat3r_core.camera import Camera
 from wat3r_core.render.dive import Dive, demo_dive
-from wat3r_core.render.habitat import TILED_FLOOR
+from wat3r_core.render.habitat import BARE, TILED_FLOOR
 from wat3r_core.render.paths import Vehicle, arc, plan_path
 from wat3r_core.render.seabed import make_seabed
 

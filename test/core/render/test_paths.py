@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from support.seabeds import BARE, CROWDED, seabed
+from support.seabeds import CROWDED, seabed
 
 from wat3r_core.errors import InputError
+from wat3r_core.render.habitat import BARE
 from wat3r_core.render.paths import Vehicle, arc, descend, hover, plan_path, straight, turn
 from wat3r_core.render.raycast import nearest_copy
 
