@@ -100,5 +100,5 @@ def _view_goes_on(before: Arrival, after: Arrival) -> bool:
 
 
 def _thumbnail(arrival: Arrival) -> np.ndarray:
-    grey = cv2.cvtColor(ImageDecoder().decode(arrival.message), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(ImageDecoder().decode(arrival.message, None)[0][1], cv2.COLOR_RGB2GRAY)
     return cv2.resize(grey, _THUMBNAIL_PX, interpolation=cv2.INTER_AREA).astype(np.float32)

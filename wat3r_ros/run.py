@@ -70,7 +70,7 @@ class Run:
         self.started_s = min(self.started_s, time.monotonic())
         run_ns = self.clock.run_ns(arrival.stamp_ns, arrival.received_ns, set_back=set_back)
         try:
-            frame = Frame(run_ns, self._decoder.decode(arrival.message))
+            frame = Frame(run_ns, self._decoder.decode(arrival.message, None)[0][1])
         except InputError as error:
             self.unreadable += 1
             self.image_fault = str(error)

@@ -78,7 +78,7 @@ class BagRecording(Recording):
         """The record's frame, if it decodes. A late one is no guide to the camera's clock."""
         try:
             message = self._bag.message(record)
-            rgb = self._decoder.decode(message)
+            ((_, rgb),) = self._decoder.decode(message, None)
         except InputError as error:
             self._drop(str(error))
             return
@@ -112,6 +112,6 @@ class BagRecording(Recording):
     def _image_size(self) -> tuple[int, int] | None:
         for _, message in self._bag.probe(self.topic):
             with suppress(InputError):
-                height, width, _ = ImageDecoder().decode(message).shape
+                height, width, _ = ImageDecoder().decode(message, None)[0][1].shape
                 return width, height
         return None

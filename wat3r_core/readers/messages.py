@@ -1,7 +1,9 @@
 """ROS messages to arrays. They are read by their fields, so rclpy's and rosbags' both work."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -9,9 +11,14 @@ import numpy as np
 from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.readers.images import BitDepth, decode_picture
+from wat3r_core.readers.video_messages import VIDEO_TYPES, label_of
 from wat3r_core.sensors.clocks import stamp_ns
 
 __all__ = ["ImageDecoder", "calibration_from_message", "is_depth", "stamp_ns"]
+
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", *VIDEO_TYPES)
+
+Label = TypeVar("Label")
 
 # Samples per pixel, and OpenCV's conversion to RGB. OpenCV names a Bayer pattern by its second row.
 _LAYOUTS = {
@@ -39,20 +46,56 @@ _VIDEO_CODECS = ("h264", "h265", "hevc", "av1", "vp9")
 _LENS_ALIASES = {"": "plumb_bob", "Brown Conrady": "plumb_bob", "fisheye": "equidistant"}
 
 
-class ImageDecoder:
-    """Decodes one camera's Image or CompressedImage messages, and learns its bit depth."""
+class ImageDecoder(Generic[Label]):
+    """Decodes one camera's messages, in the order in which they were published.
+
+    `skipped` counts the video packets passed over in waiting for a keyframe.
+    """
 
     def __init__(self) -> None:
+        self.skipped = 0
         self._bit_depth = BitDepth()
 
-    def decode(self, message: Any) -> np.ndarray:
-        """The picture, (H, W, 3) uint8, in memory of its own."""
+    def decode(self, message: Any, label: Label) -> list[tuple[Label, np.ndarray]]:
+        """The pictures (H, W, 3) uint8 that are due, each with the `label` of its own message.
+
+        A video packet may give none, or an earlier packet's. A bad message raises InputError,
+        which is a `TooLargeError` if it is past a limit.
+        """
+        return [(label, self._still(message))]
+
+    def flush(self) -> list[tuple[Label, np.ndarray]]:
+        """The pictures that a video still holds back at its end."""
+        return []
+
+    def lost(self) -> None:
+        """Messages went missing: a video goes on from its next keyframe."""
+
+    def sample(self, messages: Iterable[Any]) -> None:
+        """Settles the bit depth before decoding, from messages spread over a recording.
+
+        Only the first is drawn unless they hold 16-bit samples, so pass a lazy iterable.
+        """
+
+    def _still(self, message: Any) -> np.ndarray:
         if is_depth(message):
             raise InputError(f"The image holds depth ({_encoding(message)}), not a picture.")
         unpack = _unpack_compressed if hasattr(message, "format") else _unpack_raw
         samples, conversion = unpack(message)
         samples = self._bit_depth.to_8_bits(samples)
         return samples.copy() if conversion is None else cv2.cvtColor(samples, conversion)
+
+
+def header_of(message: Any) -> Any:
+    """An image message's `stamp` and `frame_id`. Foxglove's video has them without a header."""
+    if hasattr(message, "header"):
+        return message.header
+    return SimpleNamespace(stamp=message.timestamp, frame_id=message.frame_id)
+
+
+def describe_encoding(message: Any) -> str:
+    """The encoding as the publisher names it."""
+    return label_of(message).strip() or "unnamed"
 
 
 def is_depth(message: Any, topic: str = "") -> bool:

@@ -22,7 +22,7 @@ ALPHA = np.full_like(RGB[..., :1], 255)
 
 
 def decode(message):
-    return ImageDecoder().decode(message)
+    return ImageDecoder().decode(message, None)[0][1]
 
 
 def mosaic(pattern):
@@ -92,7 +92,7 @@ def test_compressed_images(label, data):
 def test_a_dark_16_bit_frame_stays_dark_after_a_bright_one():
     decoder, grey = ImageDecoder(), RGB[..., 0]
     for frame in (grey, grey // 8, grey):
-        rgb = decoder.decode(image(frame.astype(np.uint16) << 4, "mono16"))
+        ((_, rgb),) = decoder.decode(image(frame.astype(np.uint16) << 4, "mono16"), None)
         np.testing.assert_array_equal(rgb, np.dstack([frame] * 3))
 
 
