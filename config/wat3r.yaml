@@ -9,6 +9,12 @@
     precision: "auto"
     # A calibration file. It takes the place of CameraInfo.
     calibration: ""
+    # The camera's name or number, in a file with several.
+    calibration_camera: ""
+    # The calibration was made in air, and the camera looks through a flat port.
+    flat_port: false
+    # Correct a calibration that the footage refutes.
+    check_calibration: true
     # Longest side of the images for tracking. [px]
     image_size: 640
     # Longest side of the images for the network; 0 is the model's own. [px]

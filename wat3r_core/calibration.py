@@ -13,15 +13,28 @@ LENS_MODELS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant
 # Beyond this angle from the axis a pinhole spends most of its pixels on a smeared rim.
 MAX_RAY_ANGLE_RAD = np.radians(60)
 
+# Between that of fresh water, 1.333, and that of the sea, 1.339.
+WATER_INDEX = 1.336
+
 _FOCAL_RANGE_SIDES = (0.1, 6.0)
 _MAX_PIXEL_ASPECT = 2.5
 _MAX_SKEW = 2e-3
 _CENTRE_RANGE_SIDES = (0.1, 0.9)
+_MAX_SIDE_PX = 1 << 20
+_MAX_SOUND_TANGENTIAL = 0.02
+
+
+class UnfitCalibrationError(InputError):
+    """The calibration is well formed, but cannot be that of these images."""
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Intrinsics in pixels, for images of `width` by `height`. An implausible one is refused."""
+    """Intrinsics in pixels, for images of `width` by `height`. An implausible one is refused.
+
+    Rays bend at a flat port before they reach the lens. `port_index` is the refractive index
+    outside it, relative to that at calibration: 1 if the calibration was made under water.
+    """
 
     width: int
     height: int
@@ -31,11 +44,12 @@ class Calibration:
     cy: float
     model: str = "plumb_bob"
     coefficients: tuple[float, ...] = ()
+    port_index: float = 1.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "coefficients", self._all_coefficients())
         if fault := self._implausibility():
-            raise InputError(f"The calibration is implausible: {fault}.")
+            raise UnfitCalibrationError(f"The calibration is implausible: {fault}.")
 
     @classmethod
     def from_matrix(
@@ -51,6 +65,8 @@ class Calibration:
         if len(numbers) != 9:
             raise InputError(f"The camera matrix must hold 9 numbers, not {len(numbers)}.")
         fx, skew, cx, below, fy, cy, *last_row = numbers
+        if not any(numbers[:6]) or not np.isfinite(numbers).all():
+            raise UnfitCalibrationError("Its camera matrix is empty.")
         if below or last_row != [0, 0, 1] or abs(skew) > _MAX_SKEW * abs(fx):
             raise InputError("The camera matrix must have the form [fx 0 cx; 0 fy cy; 0 0 1].")
         return cls(width, height, fx, fy, cx, cy, model, tuple(np.ravel(coefficients)))
@@ -64,28 +80,41 @@ class Calibration:
         """K (3, 3)."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
+    @property
+    def doubt(self) -> str:
+        """What suggests that the calibration was a poor fit, if anything does."""
+        if self.model == "equidistant":
+            return ""
+        tangential = max(self.coefficients[2:4], key=abs)
+        if abs(tangential) <= _MAX_SOUND_TANGENTIAL:
+            return ""
+        return (
+            f"its tangential distortion, {tangential:.3g}, is far more than a lens has, and its "
+            f"principal point is at ({self.cx:.0f}, {self.cy:.0f}) in {self.width}x{self.height}"
+        )
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Calibration":
+        return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+
+    def binned(self, x_bin: int, y_bin: int) -> "Calibration":
+        """Pixels that are left over at the right and the bottom are lost."""
+        return self._scaled(self.width // x_bin, self.height // y_bin, 1 / x_bin, 1 / y_bin)
+
     def resized(self, width: int, height: int) -> "Calibration":
         """The same lens for the whole picture at another size, which must have the same shape."""
         if (width, height) == self.size:
             return self
         x_scale, y_scale = width / self.width, height / self.height
         if abs(x_scale - y_scale) * min(self.size) > max(1.0, x_scale):
-            raise InputError(
+            raise UnfitCalibrationError(
                 f"The calibration is for {self.width}x{self.height} images, and these are "
                 f"{width}x{height}, another shape. Calibrate the camera in this mode."
             )
-        return replace(
-            self,
-            width=width,
-            height=height,
-            fx=self.fx * x_scale,
-            fy=self.fy * y_scale,
-            cx=(self.cx + 0.5) * x_scale - 0.5,
-            cy=(self.cy + 0.5) * y_scale - 0.5,
-        )
+        return self._scaled(width, height, x_scale, y_scale)
 
     def project(self, xy: np.ndarray) -> np.ndarray:
         """Points (..., 2) at a depth of 1 to the pixels (..., 2) where the lens puts them."""
+        xy = xy * self._port_gain((xy**2).sum(axis=-1, keepdims=True))
         x, y = xy[..., 0], xy[..., 1]
         r2 = x * x + y * y
         gain = self._radial_gain(r2)
@@ -97,11 +126,30 @@ class Calibration:
         return np.stack([u * self.fx + self.cx, v * self.fy + self.cy], axis=-1)
 
     def usable_radius(self) -> float:
-        """How far from the axis, at a depth of 1, the model holds: a polynomial folds back."""
+        """How far from the axis, at a depth of 1, the model holds.
+
+        A polynomial folds back, and no ray passes a port beyond the critical angle.
+        """
         radii = np.linspace(0, np.tan(MAX_RAY_ANGLE_RAD), 2000)
         with np.errstate(all="ignore"):
-            grows = np.diff(radii * self._radial_gain(radii**2)) > 0
+            inside = radii * self._port_gain(radii**2)
+            grows = np.diff(inside * self._radial_gain(inside**2)) > 0
         return float(radii[-1] if grows.all() else radii[np.argmin(grows)])
+
+    def _scaled(self, width: int, height: int, x_scale: float, y_scale: float) -> "Calibration":
+        return replace(
+            self,
+            width=width,
+            height=height,
+            fx=self.fx * x_scale,
+            fy=self.fy * y_scale,
+            cx=(self.cx + 0.5) * x_scale - 0.5,
+            cy=(self.cy + 0.5) * y_scale - 0.5,
+        )
+
+    def _port_gain(self, r2: np.ndarray) -> np.ndarray:
+        """Snell's law, as the ratio of a ray's slope inside the port to that outside."""
+        return self.port_index / np.sqrt(1 - (self.port_index**2 - 1) * r2)
 
     def _radial_gain(self, r2: np.ndarray) -> np.ndarray:
         polynomial = np.polynomial.polynomial.polyval
@@ -130,7 +178,7 @@ class Calibration:
         if not np.isfinite([self.fx, self.fy, self.cx, self.cy, *self.coefficients]).all():
             return "it holds values that are not numbers"
         images = f"{self.width}x{self.height} images"
-        if min(self.size) < 1:
+        if min(self.size) < 1 or max(self.size) > _MAX_SIDE_PX:
             return f"it is for {images}"
         shortest, longest = sorted((self.fx, self.fy))
         low, high = (share * max(self.size) for share in _FOCAL_RANGE_SIDES)
@@ -139,6 +187,7 @@ class Calibration:
         low, high = _CENTRE_RANGE_SIDES
         if not (low < self.cx / self.width < high and low < self.cy / self.height < high):
             return f"its principal point is at ({self.cx:.0f}, {self.cy:.0f}) in {images}"
-        if self.usable_radius() < min(self.width / self.fx, self.height / self.fy, 4) / 4:
+        half_way = min(self.width / self.fx, self.height / self.fy, 4) / 4
+        if self.port_index == 1 and self.usable_radius() < half_way:
             return "its distortion folds the picture over near the centre"
         return None

@@ -32,9 +32,10 @@ class Rectifier:
             shrink = side / camera.focal_px
         else:
             lens = calibration.resized(width, height)
-            camera = _fit(_widest_view(lens), min(lens.fx, lens.fy), min(longest_side, side))
+            focals_px = lens.port_index * np.array([lens.fx, lens.fy])
+            camera = _fit(_widest_view(lens), focals_px.min(), min(longest_side, side))
             source_px = lens.project(camera.rays(camera.pixel_grid())[..., :2])
-            shrink = np.sqrt(lens.fx * lens.fy) / camera.focal_px
+            shrink = np.sqrt(focals_px.prod()) / camera.focal_px
         self.size = (camera.width, camera.height)
         self.camera = None if calibration is None else camera
 

@@ -46,6 +46,11 @@ class Settings:
     device: str = _setting("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.")
     precision: str = _setting("auto", "`auto`, `fp32`, `bf16` or `fp16`.")
     calibration: str = _setting("", "A calibration file. It takes the place of CameraInfo.")
+    calibration_camera: str = _setting("", "The camera's name or number, in a file with several.")
+    flat_port: bool = _setting(
+        False, "The calibration was made in air, and the camera looks through a flat port."
+    )
+    check_calibration: bool = _setting(True, "Correct a calibration that the footage refutes.")
     image_size: int = _setting(640, "Longest side of the images for tracking.", "px", (160, 4096))
     network_size: int = _setting(
         0, "Longest side of the images for the network; 0 is the model's own.", "px", (0, 1036)

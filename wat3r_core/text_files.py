@@ -1,7 +1,9 @@
 """Small files that people write by hand: settings and calibrations."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,23 +18,40 @@ T = TypeVar("T")
 
 def read_text_file(path: Path | str, kind: str, parse: Callable[[str], T]) -> T:
     """`parse` applied to the file's text. Every failure names the file as a `kind`."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
+    return read_small_file(
+        path, kind, lambda data: parse(TextIOWrapper(BytesIO(data), "utf-8-sig").read())
+    )
+
+
+def read_small_file(path: Path | str, kind: str, parse: Callable[[bytes], T]) -> T:
+    with blamed_on(path, kind):
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
             raise InputError(f"It is over {MAX_FILE_BYTES >> 20} MiB.")
-        return parse(text)
+        return parse(data)
+
+
+@contextmanager
+def blamed_on(path: Path | str, kind: str) -> Iterator[None]:
+    """Name the file in any failure. An InputError keeps its class, and is the new one's cause."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"The {kind} {path} is not UTF-8 text. Save it as such.") from error
     except (InputError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"Cannot use the {kind} {path}. {error}") from error
+        failure = type(error) if isinstance(error, InputError) else InputError
+        raise failure(f"Cannot use the {kind} {path}. {error}") from error
 
 
 def parse_yaml(text: str) -> Any:
     """Lists, mappings and text. The reader knows each value's type, so YAML need not guess."""
-    return yaml.load(text, _Loader)
+    documents = [document for document in yaml.load_all(text, _Loader) if document]
+    if len(documents) > 1:
+        raise InputError(f"It holds {len(documents)} documents, divided by '---'. Keep one.")
+    return documents[0] if documents else None
 
 
 class _Loader(yaml.BaseLoader):

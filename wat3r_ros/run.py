@@ -10,7 +10,8 @@ from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame, Sample
 from wat3r_core.prediction import Predictor
-from wat3r_core.readers.messages import ImageDecoder, calibration_from_message
+from wat3r_core.readers.camera_info import calibration_from_message
+from wat3r_core.readers.messages import ImageDecoder
 from wat3r_core.reconstructor import Reconstructor
 from wat3r_core.results import Reconstruction, State, Status, Update
 from wat3r_core.settings import Settings

@@ -4,7 +4,8 @@ from support import ros
 
 from wat3r_core.camera import Camera
 from wat3r_core.geometry import nudge
-from wat3r_core.readers.messages import calibration_from_message, stamp_ns
+from wat3r_core.readers.camera_info import calibration_from_message
+from wat3r_core.readers.messages import stamp_ns
 from wat3r_core.results import Cloud, Motion
 from wat3r_core.sensors import watermark
 from wat3r_ros import conversions

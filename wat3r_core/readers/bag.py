@@ -9,8 +9,9 @@ from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame, Sample
 from wat3r_core.readers.bag_file import BagFile, Record
 from wat3r_core.readers.bag_sensors import BagSensors, in_working_order, is_tf
+from wat3r_core.readers.camera_info import calibration_from_message
 from wat3r_core.readers.image_stamps import ImageStamps
-from wat3r_core.readers.messages import ImageDecoder, calibration_from_message, is_depth
+from wat3r_core.readers.messages import ImageDecoder, is_depth
 from wat3r_core.readers.source import Recording
 from wat3r_core.readers.topics import (
     CAMERA_INFO_TYPE,

@@ -1,20 +1,18 @@
 """ROS messages to arrays. They are read by their fields, so rclpy's and rosbags' both work."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
 
-from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.readers.images import BitDepth, decode_picture
 from wat3r_core.readers.video_messages import VIDEO_TYPES, label_of
 from wat3r_core.sensors.clocks import stamp_ns
 
-__all__ = ["ImageDecoder", "calibration_from_message", "is_depth", "stamp_ns"]
+__all__ = ["ImageDecoder", "is_depth", "stamp_ns"]
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", *VIDEO_TYPES)
 
@@ -43,7 +41,6 @@ _ENCODINGS = {
 }
 _DEPTH_ENCODINGS = ("16uc1", "32fc1", "64fc1")
 _VIDEO_CODECS = ("h264", "h265", "hevc", "av1", "vp9")
-_LENS_ALIASES = {"": "plumb_bob", "Brown Conrady": "plumb_bob", "fisheye": "equidistant"}
 
 
 class ImageDecoder(Generic[Label]):
@@ -106,45 +103,6 @@ def is_depth(message: Any, topic: str = "") -> bool:
         or "compressedDepth" in getattr(message, "format", "")
         or (encoding == "mono16" and "depth" in topic.lower())
     )
-
-
-def calibration_from_message(camera_info: Any, image_topic: str = "") -> Calibration | None:
-    """The calibration of the images as published, or None if the camera has none.
-
-    Images on an `image_rect*` topic are undistorted already, and P describes them in place of K.
-    A lens model that is unknown, or values that are implausible, raise InputError.
-    """
-    matrix = _array(camera_info, "k")
-    if not np.isfinite(matrix).all() or matrix[0] == 0:
-        return None
-    size = int(camera_info.width), int(camera_info.height)
-    if "image_rect" in image_topic:
-        full = Calibration.from_matrix(*size, _array(camera_info, "p").reshape(3, 4)[:, :3])
-    else:
-        model = _LENS_ALIASES.get(camera_info.distortion_model, camera_info.distortion_model)
-        full = Calibration.from_matrix(*size, matrix, model, _array(camera_info, "d"))
-
-    roi = camera_info.roi
-    if not (roi.width and roi.height):
-        left, top, (width, height) = 0, 0, size
-    else:
-        left, top, width, height = roi.x_offset, roi.y_offset, roi.width, roi.height
-    x_bin, y_bin = max(camera_info.binning_x, 1), max(camera_info.binning_y, 1)
-    return replace(
-        full,
-        width=width // x_bin,
-        height=height // y_bin,
-        fx=full.fx / x_bin,
-        fy=full.fy / y_bin,
-        cx=(full.cx - left + 0.5) / x_bin - 0.5,
-        cy=(full.cy - top + 0.5) / y_bin - 0.5,
-    )
-
-
-def _array(camera_info: Any, name: str) -> np.ndarray:
-    """ROS 1 spells these fields in capitals."""
-    field = name if hasattr(camera_info, name) else name.upper()
-    return np.asarray(getattr(camera_info, field), float)
 
 
 def _encoding(message: Any) -> str:

@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.image_messages import (
-    camera_info,
     compressed,
     difference,
     encoded,
@@ -13,9 +12,8 @@ from support.image_messages import (
     picture,
 )
 
-from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
-from wat3r_core.readers.messages import ImageDecoder, calibration_from_message, stamp_ns
+from wat3r_core.readers.messages import ImageDecoder, stamp_ns
 
 RGB = picture(66, 48)
 ALPHA = np.full_like(RGB[..., :1], 255)
@@ -129,20 +127,3 @@ def test_damaged_pictures_give_an_image_or_an_input_error():
 
 def test_stamps_are_exact():
     assert stamp_ns(header(1_700_000_000_123_456_789)) == 1_700_000_000_123_456_789
-
-
-@pytest.mark.parametrize("value", [0, float("nan")])
-def test_an_uncalibrated_camera_has_no_calibration(value):
-    assert calibration_from_message(camera_info(k=[value] * 9, model="")) is None
-
-
-def test_binning_and_a_region_of_interest():
-    info = camera_info(binning=2, roi=(8, 4, 40, 48))
-    assert calibration_from_message(info) == Calibration(24, 20, 50, 50, 11.5, 9.5)
-
-
-def test_rectified_images_are_not_undistorted_twice():
-    info = camera_info(d=(-0.2, 0, 0, 0, 0))
-    assert calibration_from_message(info, "/cam/image_raw").coefficients[0] == -0.2
-    rectified = calibration_from_message(info, "/cam/image_rect_color/compressed")
-    assert rectified == Calibration(64, 48, 50, 50, 31.5, 23.5)
