@@ -1,12 +1,14 @@
 """What every command shares: messages, progress bars and exit statuses."""
 
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import typer
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
@@ -14,11 +16,36 @@ from rich.progress import (
     TextColumn,
     TimeRemainingColumn,
 )
+from rich.status import Status
+from rich.text import Text
 
 from wat3r_core.errors import Wat3rError, exit_status
 
-# File and topic names are text: no markup, and no line breaks inside a path.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# What a terminal obeys, but for the line feed; marks that reorder text; bytes that are no text.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class PlainConsole(Console):
+    """File and topic names are text: no markup, no escapes, and no line breaks inside a path."""
+
+    def __init__(self, *, stderr: bool) -> None:
+        super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+    def status(self, status: RenderableType, **options: Any) -> Status:
+        """A spinner would read markup whatever its console says."""
+        plain = self.render_str(status) if isinstance(status, str) else status
+        return super().status(plain, **options)
+
+
+console = PlainConsole(stderr=True)
 
 
 def progress_bars() -> Progress:
