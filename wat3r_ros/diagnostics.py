@@ -12,6 +12,8 @@ from rclpy.node import Node
 
 from wat3r_core.results import SensorReport, State, Status
 from wat3r_core.settings import SENSOR_KINDS
+from wat3r_ros import camera_faults
+from wat3r_ros.decoding import Sorter
 from wat3r_ros.sensor_topics import SensorTopics
 from wat3r_ros.subscriptions import CameraTopics
 
@@ -53,6 +55,8 @@ class Progress:
     segment: int = 0
     unreadable: int = 0
     image_fault: str = ""
+    footage_fault: str = ""
+    blank: bool = False
     tracking_delay_s: float = 0.0
     depth_delay_s: float = 0.0
     warnings: tuple[str, ...] = ()
@@ -61,13 +65,20 @@ class Progress:
 class Diagnostics:
     """Publishes `/diagnostics`, and logs each trouble when it begins."""
 
-    def __init__(self, node: Node, topics: CameraTopics, sensors: SensorTopics) -> None:
+    def __init__(
+        self, node: Node, topics: CameraTopics, sorter: Sorter, sensors: SensorTopics
+    ) -> None:
         self._node, self._topics, self._sensors = node, topics, sensors
+        self._sorter = sorter
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._counts: deque[tuple[float, ...]] = deque(maxlen=_RATE_REPORTS + 1)
         self._loading_until_s = self._segment_began_s = time.monotonic()
         self._segment, self._map_frame = 0, ""
         self._logged: set[str] = set()
+
+    @property
+    def _image_topic(self) -> str:
+        return self._topics.newest.topic if self._topics.newest else ""
 
     def report(self, progress: Progress, dropped: int) -> None:
         now_s = time.monotonic()
@@ -87,32 +98,60 @@ class Diagnostics:
         sensors = list({(each.kind, each.source): each for each in reports}.values())
         faults = [_sentence(each) for each in sensors if each.fault]
         warnings = list(dict.fromkeys([*progress.warnings, *faults]))
+        warnings += [
+            f"{each.topic} is not used. {fault}"
+            for each in self._topics.infos
+            if (fault := each.type_fault)
+        ]
         if self._topics.unstamped:
             warnings.append("The images' stamps are zero, so their arrival times are used.")
+        if loss := camera_faults.transport_loss(self._topics):
+            warnings.append(loss)
+            faults.append(loss)
         level, message = self._verdict(progress, now_s)
         self._log_new(warnings if level == _OK else [message, *warnings])
         if level == _OK and faults:
             level, message = _WARN, " ".join([message, *faults])
+        elif loss not in message:
+            message = f"{message} {loss}"
         self._publish(level, message, self._values(progress, dropped, sensors, warnings))
 
     def report_failure(self, error: BaseException) -> None:
         self._publish(_ERROR, f"Stopped: {error}", [KeyValue(key="state", value="failed")])
 
     def _verdict(self, progress: Progress, now_s: float) -> tuple[bytes, str]:
-        newest = self._topics.newest
         if not progress.run:
-            return _OK, f"Loading the model {progress.model}."
-        if now_s - (newest.received_s if newest else self._loading_until_s) > NO_IMAGE_S:
-            return _WARN, (
-                f"No image on {' or '.join(self._topics.image_topics)} for over {NO_IMAGE_S:.0f} "
-                f"s. Image topics on offer: {', '.join(self._topics.on_offer()) or 'none'}."
-            )
-        if not newest:
-            return _OK, f"Waiting for images on {' or '.join(self._topics.image_topics)}."
+            return _OK, f"Loading the model {progress.model}. Images are taken once it is ready."
+        return self._want_of_images(now_s) or self._verdict_on_images(progress, now_s)
+
+    def _want_of_images(self, now_s: float) -> tuple[bytes, str] | None:
+        topics, newest = self._topics, self._topics.newest
+        is_overdue = now_s - (newest.received_s if newest else self._loading_until_s) > NO_IMAGE_S
+        if newest and not is_overdue:
+            return None
+        if loss := camera_faults.transport_loss(topics):
+            return _WARN, loss
+        if not is_overdue:
+            return _OK, f"Waiting for images on {topics.name}."
+        if fault := camera_faults.wrong_type(topics):
+            return _ERROR, fault
+        return _WARN, camera_faults.silence(topics, NO_IMAGE_S)
+
+    def _verdict_on_images(self, progress: Progress, now_s: float) -> tuple[bytes, str]:
+        topic, infos = self._image_topic, self._topics.infos
         if progress.image_fault:
-            return _ERROR, f"The images on {newest.topic} are unreadable. {progress.image_fault}"
-        if not progress.started and self._topics.camera_info_topics:
-            return _OK, f"Waiting for CameraInfo on {' or '.join(self._topics.camera_info_topics)}."
+            return _ERROR, f"The images on {topic} are unreadable. {progress.image_fault}"
+        if self._sorter.awaits_keyframe:
+            return _WARN, (
+                f"Waiting for a keyframe of the video on {topic}. "
+                "If this lasts, have the encoder send one every second."
+            )
+        if progress.footage_fault:
+            return _ERROR, f"The images on {topic} are dropped. {progress.footage_fault}"
+        if not progress.started and infos:
+            return _OK, f"Waiting for CameraInfo on {' or '.join(each.topic for each in infos)}."
+        if progress.blank:
+            return _WARN, "The images show nothing to track: open water, silt or dark."
         is_new = progress.segment and now_s - self._segment_began_s < _NEW_SEGMENT_WARNING_S
         if is_new and progress.state != State.LOST:
             return _WARN, (
@@ -126,7 +165,6 @@ class Diagnostics:
     ) -> list[KeyValue]:
         seconds, *counts = np.subtract(self._counts[-1], self._counts[0])
         image_hz, pose_hz, depth_hz = np.divide(counts, max(seconds, INTERVAL_S))
-        newest = self._topics.newest
         waiting = "waiting" if progress.run else "loading"
         source = progress.status.scale_source
         is_metric = source != "none"
@@ -140,7 +178,7 @@ class Diagnostics:
             "odom_owner": progress.odom_owner,
             **{kind: _use(kind, sensors) for kind in SENSOR_KINDS},
             "calibrated": str(progress.calibrated).lower(),
-            "image_topic": newest.topic if newest else "",
+            "image_topic": self._image_topic,
             "run": progress.run,
             "segment": progress.segment,
             "keyframes": progress.keyframes,
@@ -172,7 +210,7 @@ class Diagnostics:
             level=level,
             name=f"{name}: reconstruction",
             message=message,
-            hardware_id=self._topics.image_topics[0],
+            hardware_id=self._topics.name,
             values=values,
         )
         report = DiagnosticArray(status=[status])

@@ -1,79 +1,113 @@
-"""A subscription that takes the type and the QoS that a topic's publishers have."""
+"""Subscriptions that take the type and the QoS that a topic's publishers have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 
 @dataclass(frozen=True)
-class _Offer:
+class Offer:
     message_type: type
-    reliability: ReliabilityPolicy
-    durability: DurabilityPolicy
+    reliable: bool
+    latched: bool
+
+    def qos(self, depth: int) -> QoSProfile:
+        reliability, durability = ReliabilityPolicy, DurabilityPolicy
+        return QoSProfile(
+            depth=depth,
+            reliability=reliability.RELIABLE if self.reliable else reliability.BEST_EFFORT,
+            durability=durability.TRANSIENT_LOCAL if self.latched else durability.VOLATILE,
+        )
 
 
 class Follower:
-    """One topic's subscription, which is made anew when its publishers need another.
+    """One topic's subscriptions, which `subscribe` makes as its publishers need them.
 
-    `types` are the messages that will do, by name. `published_as` has the names on offer.
+    `types` names the messages that will do, best first. Where publishers differ in QoS, there is
+    one subscription that suits them all. With `each_kind` there is one for each QoS, so that none
+    loses its reliability or what it latched, and then a message may come more than once.
     """
 
     def __init__(
         self,
         node: Node,
         topic: str,
-        types: Mapping[str, type],
-        receive: Callable[[str, Any], None],
-        depth: int,
-        group: CallbackGroup | None = None,
+        types: Sequence[str],
+        subscribe: Callable[[str, Offer], Any],
+        *,
+        each_kind: bool = False,
     ) -> None:
-        self.topic, self.types = topic, types
-        self.subscription: Any = None
+        self.topic = topic
+        self.subscriptions: dict[Offer, Any] = {}
         self.published_as: set[str] = set()
-        self._node, self._receive, self._depth, self._group = node, receive, depth, group
-        self._offer: _Offer | None = None
+        self._node, self._types = node, types
+        self._subscribe, self._each_kind = subscribe, each_kind
+
+    @property
+    def type_fault(self) -> str:
+        """Why no publisher's messages can be read, or nothing."""
+        if not self.published_as or self._usable_type():
+            return ""
+        for name in self._types:
+            if name in self.published_as:
+                package = name.partition("/")[0]
+                return (
+                    f"It is a {name}, and that package is not installed. Install it (`sudo apt "
+                    f"install ros-$ROS_DISTRO-{package.replace('_', '-')}`) and restart the node."
+                )
+        return f"It is a {min(self.published_as)}, not a {' or '.join(self._types)}."
 
     def follow(self) -> None:
-        offer = self._current_offer()
-        if offer is None or offer == self._offer:
-            return
-        self.leave()
-        self._offer = offer
-        self.subscription = self._node.create_subscription(
-            offer.message_type,
-            self.topic,
-            lambda message: self._receive(self.topic, message),
-            QoSProfile(
-                depth=self._depth, reliability=offer.reliability, durability=offer.durability
-            ),
-            callback_group=self._group,
-        )
+        """While nothing publishes, the subscriptions stay, for a publisher that comes back."""
+        if offers := self._offers():
+            self._leave_all_but(offers)
+            for offer in offers - self.subscriptions.keys():
+                self.subscriptions[offer] = self._subscribe(self.topic, offer)
 
     def leave(self) -> None:
-        if self.subscription:
-            self._node.destroy_subscription(self.subscription)
-        self.subscription = self._offer = None
+        self._leave_all_but(set())
 
-    def _current_offer(self) -> _Offer | None:
-        """The most that all publishers give. Large images get lost unless they come reliably."""
+    def _leave_all_but(self, kept: set[Offer]) -> None:
+        for offer in self.subscriptions.keys() - kept:
+            self._node.destroy_subscription(self.subscriptions.pop(offer))
+
+    def _usable_type(self) -> str | None:
+        published = (name for name in self._types if name in self.published_as)
+        return next(filter(_installed, published), None)
+
+    def _offers(self) -> set[Offer]:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         self.published_as = {publisher.topic_type for publisher in publishers}
-        name = next((name for name in self.types if name in self.published_as), None)
-        if name is None:
-            return None
-        profiles = [each.qos_profile for each in publishers if each.topic_type == name]
-        reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in profiles)
-        latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
-        return _Offer(
-            self.types[name],
-            ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
-            DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
-        )
+        if not (name := self._usable_type()):
+            return set()
+        message_type = _installed(name)
+        offers = {
+            Offer(
+                message_type,
+                each.qos_profile.reliability == ReliabilityPolicy.RELIABLE,
+                each.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL,
+            )
+            for each in publishers
+            if each.topic_type == name
+        }
+        if self._each_kind:
+            return offers
+        reliable = all(offer.reliable for offer in offers)
+        return {Offer(message_type, reliable, all(offer.latched for offer in offers))}
 
 
 def is_remapped(node: Node, name: str) -> bool:
     return node.resolve_topic_name(name) != node.resolve_topic_name(name, only_expand=True)
+
+
+@cache
+def _installed(name: str) -> Any:
+    """The message's class, or None."""
+    package, _, message = name.split("/")
+    return getattr(import_module(f"{package}.msg"), message, None) if find_spec(package) else None

@@ -12,6 +12,8 @@ from std_srvs.srv import Trigger
 from wat3r_core.errors import InputError, Wat3rError
 from wat3r_core.workers import Feed
 from wat3r_ros import diagnostics
+from wat3r_ros.decoding import Sorter
+from wat3r_ros.lens import Lens
 from wat3r_ros.parameters import declare_settings
 from wat3r_ros.publishers import Publishers
 from wat3r_ros.robot import Robot
@@ -37,12 +39,14 @@ class Wat3rNode(Node):
         self._sensors = SensorTopics(self, settings)
         robot = Robot(settings, self._sensors.readings)
         publishers = Publishers(self, settings, robot)
-        self._session = Session(settings, robot, publishers, self.get_logger())
+        lens = Lens(settings)
+        self._session = Session(settings, lens, robot, publishers, self.get_logger())
         self._feed = Feed(self._session.add, self._session.poll, _WAITING_IMAGES, _IDLE_S)
+        self._sorter = Sorter(self._feed.put)
         self._topics = CameraTopics(
-            self, self._feed.put, None if settings.calibration else self._session.set_camera_info
+            self, self._sorter.put, None if settings.calibration else lens.set_camera_info
         )
-        self._diagnostics = diagnostics.Diagnostics(self, self._topics, self._sensors)
+        self._diagnostics = diagnostics.Diagnostics(self, self._topics, self._sorter, self._sensors)
         self._ready = False
 
         # A group of their own lets images and timers through while a service awaits its answer.
@@ -60,6 +64,7 @@ class Wat3rNode(Node):
 
     def close(self) -> None:
         """Stop, and save the run if `out` is set."""
+        self._sorter.close()
         if self._loading.done():
             self._feed.close()
             self._session.close()
@@ -68,18 +73,18 @@ class Wat3rNode(Node):
         """Subscribing waits for the model, so that no image is taken only to be dropped."""
         if not self._loading.done():
             return
-        if error := self._loading.exception() or self._feed.error:
+        if error := self._loading.exception() or self._feed.error or self._sorter.error:
             self._diagnostics.report_failure(error)
             raise error
         self._sensors.refresh()
         self._topics.refresh()
         if not self._ready:
             self._ready = True
-            progress, topics = self._session.progress, " or ".join(self._topics.image_topics)
-            self.get_logger().info(f"{READY} on {topics}: {progress.model} on {progress.device}")
+            progress, topic = self._session.progress, self._topics.name
+            self.get_logger().info(f"{READY} on {topic}: {progress.model} on {progress.device}")
 
     def _report(self) -> None:
-        self._diagnostics.report(self._session.progress, self._feed.dropped)
+        self._diagnostics.report(self._session.progress, self._feed.dropped + self._sorter.dropped)
 
     async def _save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:

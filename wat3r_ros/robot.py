@@ -12,8 +12,8 @@ from wat3r_core.readers.messages import stamp_ns
 from wat3r_core.sensors.rig import Rig
 from wat3r_core.sensors.transforms import frame_name
 from wat3r_core.settings import Settings
+from wat3r_ros.arrivals import Arrival
 from wat3r_ros.sensor_topics import SILENT_S, STATIC_TF, TF, Reading
-from wat3r_ros.subscriptions import Arrival
 
 JOINT_WAIT_S = 0.005
 _JOINT_POLL_S = 0.001
@@ -64,7 +64,7 @@ class Robot:
 
     def mounted(self, frame: Frame, arrival: Arrival) -> Frame:
         """With its mount. If that is on a joint whose TF is about to come, wait for a moment."""
-        base, label = self._settings.base_frame, frame_name(arrival.message.header.frame_id)
+        base, label = self._settings.base_frame, frame_name(arrival.frame_id)
         self.rig.set_clock(frame.stamp_ns, arrival.received_ns)
         self._listen()
         deadline_s = time.monotonic() + JOINT_WAIT_S

@@ -6,53 +6,55 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
-from wat3r_core.calibration import Calibration
-from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame, Sample
 from wat3r_core.prediction import Predictor
-from wat3r_core.readers.camera_info import calibration_from_message
-from wat3r_core.readers.messages import ImageDecoder
+from wat3r_core.readers.calibration_choice import ChosenCalibration
 from wat3r_core.reconstructor import Reconstructor
 from wat3r_core.results import Reconstruction, State, Status, Update
 from wat3r_core.settings import Settings
+from wat3r_ros.arrivals import Picture, Unreadable
+from wat3r_ros.footage import FootageWatch
 from wat3r_ros.image_clock import ImageClock
+from wat3r_ros.lens import Lens
 from wat3r_ros.robot import Robot
-from wat3r_ros.subscriptions import Arrival
 
 CAMERA_INFO_WAIT_S = 1.5
 FLUSH_AFTER_S = 1.0
-_MAX_HELD_IMAGES = 120
+MAX_HELD_BYTES = 256 << 20
+# An older run has a map that is worth more than a calibration.
+YOUNG_S = 10.0
+_NO_INFO = "No CameraInfo came with the first images. Publish one, or set 'calibration'."
 
 
 class Run:
     """Calls come from one thread at a time.
 
-    The first images are held until there is a calibration, or the wait for a CameraInfo is over.
+    The first images are held until there is a calibration, or no more time or memory to wait.
     """
 
     def __init__(
         self,
         predictor: Predictor,
         settings: Settings,
-        calibration: Calibration | None,
+        lens: Lens,
         robot: Robot,
         publish: Callable[[Update, ImageClock], None],
     ) -> None:
-        self.camera_info: object | None = None
         self.reconstructor: Reconstructor | None = None
         self.state = State.INITIALISING
         self.clock = ImageClock()
-        self.calibration = calibration
+        self.chosen = ChosenCalibration()
+        self.footage = FootageWatch(settings.image_size)
         self.topic = ""
         self.started_s = math.inf
         self.unreadable = 0
         self.image_fault = ""
         self._predictor, self._settings = predictor, settings
         self._robot, self._publish = robot, publish
-        self._decoder = ImageDecoder()
-        self._held_frames: deque[Frame] = deque(maxlen=_MAX_HELD_IMAGES)
+        self._lens = lens
+        self._held_frames: deque[Frame] = deque()
         self._held_samples: list[Sample] = []
-        self._calibration_warning = ""
+        self._calibration_warnings: tuple[str, ...] = ()
         self._first_fault = ""
         self._flush_at_s = math.inf
 
@@ -66,20 +68,27 @@ class Run:
     def warnings(self) -> tuple[str, ...]:
         return self._own_warnings() + (self.reconstructor.warnings if self.reconstructor else ())
 
-    def add(self, arrival: Arrival, *, set_back: bool = False) -> None:
+    @property
+    def is_blank(self) -> bool:
+        """Whether poses are missing because there is nothing to see."""
+        is_unposed = self.state in (State.INITIALISING, State.LOST)
+        return bool(self.reconstructor) and is_unposed and self.footage.is_blank()
+
+    def drop(self, image: Unreadable) -> None:
+        self.unreadable += 1
+        self.image_fault = image.reason
+        self._first_fault = self._first_fault or image.reason
+
+    def add(self, picture: Picture, *, set_back: bool = False) -> None:
         """Its pose is published on return. `poll` then does the work that can wait."""
+        arrival, before_ns = picture.arrival, self.clock.newest_ns
         self.started_s = min(self.started_s, time.monotonic())
         run_ns = self.clock.run_ns(arrival.stamp_ns, arrival.received_ns, set_back=set_back)
-        try:
-            frame = Frame(run_ns, self._decoder.decode(arrival.message, None)[0][1])
-        except InputError as error:
-            self.unreadable += 1
-            self.image_fault = str(error)
-            self._first_fault = self._first_fault or self.image_fault
-            return
+        frame = Frame(run_ns, picture.rgb)
         self.image_fault, self.topic = "", arrival.topic
         # A late frame is dropped and counted further on. It must not turn back the sensors' clock.
-        is_late = run_ns != self.clock.newest_ns
+        is_late = self.clock.newest_ns == before_ns
+        self.footage.note(picture, is_late=is_late)
         self._held_frames.append(frame if is_late else self._robot.mounted(frame, arrival))
         self._track_held()
 
@@ -89,6 +98,22 @@ class Run:
         if self.reconstructor:
             flush = time.monotonic() >= self._flush_at_s
             self._take(self.reconstructor.poll(flush=flush))
+
+    def needs_restart(self) -> bool:
+        """Whether a CameraInfo calls for a new run, since a run keeps the camera it began with."""
+        newest, used = self.footage.newest, self.chosen.calibration
+        if not (self.reconstructor and newest):
+            return False
+        if not self._lens.supersedes(used, newest.size, self.topic):
+            return False
+        is_young = time.monotonic() - self.started_s < YOUNG_S
+        if used or is_young or self.state == State.INITIALISING:
+            return True
+        self._calibration_warnings = (
+            "A CameraInfo came late in this run, which goes on with an estimated camera to keep "
+            "its map. Call ~/reset to start a calibrated run.",
+        )
+        return False
 
     def result(self) -> Reconstruction | None:
         """The run so far, or None if no image has a pose."""
@@ -113,29 +138,20 @@ class Run:
             self._flush_at_s = time.monotonic() + FLUSH_AFTER_S
 
     def _start(self) -> Reconstructor | None:
-        waited_s = time.monotonic() - self.started_s
-        is_due = self.calibration or self.camera_info or waited_s > CAMERA_INFO_WAIT_S
-        if is_due and self._held_frames:
-            self.calibration = self.calibration or self._announced_calibration(self._held_frames[0])
+        if not self._held_frames:
+            return None
+        first = self._held_frames[0].rgb
+        if (
+            self._lens.is_known
+            or time.monotonic() - self.started_s > CAMERA_INFO_WAIT_S
+            or sum(frame.rgb.nbytes for frame in self._held_frames) > MAX_HELD_BYTES
+        ):
+            self.chosen = self._lens.choose((first.shape[1], first.shape[0]), self.topic)
+            self._calibration_warnings = self.chosen.warnings if self.chosen.source else (_NO_INFO,)
             self.reconstructor = Reconstructor(
-                self._predictor, self._settings, self.calibration, live=True
+                self._predictor, self._settings, self.chosen.calibration, live=True
             )
         return self.reconstructor
-
-    def _announced_calibration(self, frame: Frame) -> Calibration | None:
-        fault = f"No CameraInfo came within {CAMERA_INFO_WAIT_S} s of the first image."
-        if self.camera_info:
-            height, width, _ = frame.rgb.shape
-            try:
-                if calibration := calibration_from_message(self.camera_info, self.topic):
-                    return calibration.resized(width, height)
-                fault = "The CameraInfo's camera matrix is empty."
-            except InputError as error:
-                fault = f"The CameraInfo is not used. {error}"
-        self._calibration_warning = (
-            f"{fault} Set 'calibration', or publish a sound CameraInfo and call ~/reset."
-        )
-        return None
 
     def _take(self, update: Update) -> None:
         self.state = update.state
@@ -143,5 +159,5 @@ class Run:
 
     def _own_warnings(self) -> tuple[str, ...]:
         unreadable = f"Some images are unreadable. The first: {self._first_fault}"
-        warnings = (self._calibration_warning, unreadable if self.unreadable else "")
+        warnings = (*self._calibration_warnings, unreadable if self.unreadable else "")
         return (*filter(None, (*warnings, self.clock.warning)), *self._robot.rig.warnings)

@@ -7,14 +7,11 @@ the interpreter for a good share of the tracker's time, so these subscriptions s
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.validate_topic_name import validate_topic_name
 from tf2_msgs.msg import TFMessage
 
@@ -23,13 +20,14 @@ from wat3r_core.results import SensorReport
 from wat3r_core.sensors import watermark
 from wat3r_core.settings import SENSOR_KINDS, Settings
 from wat3r_core.workers import Inbox
-from wat3r_ros.follower import Follower, is_remapped
-from wat3r_ros.subscriptions import receipt_ns
+from wat3r_ros.arrivals import receipt_ns
+from wat3r_ros.follower import Follower, Offer, is_remapped
 
 TF, STATIC_TF = "/tf", "/tf_static"
 SILENT_S = 5.0
 _QUEUE_DEPTH = 400
 _TYPES = {
+    **{kind: ["tf2_msgs/msg/TFMessage"] for kind in (TF, STATIC_TF)},
     "imu": ["sensor_msgs/msg/Imu"],
     "pressure": ["sensor_msgs/msg/FluidPressure"],
     "dvl": [
@@ -76,16 +74,14 @@ class SensorTopics:
                 topics[kind] = _resolved(node, kind, name)
                 if setting != "auto" or is_remapped(node, name):
                     self._named.add(kind)
-        group = _NeverExecuted()
+        self._group = _NeverExecuted()
         self._followers = {
-            kind: Follower(node, topic, _installed(kind), lambda *_: None, _QUEUE_DEPTH, group)
+            kind: Follower(node, topic, _TYPES[kind], self._subscribe)
             for kind, topic in topics.items()
         }
         # One volatile publisher makes the follower volatile, and it would miss what others latched.
-        latched = QoSProfile(depth=_QUEUE_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._latched_mounts = node.create_subscription(
-            TFMessage, STATIC_TF, lambda _: None, latched, callback_group=group
-        )
+        latched = Offer(TFMessage, reliable=True, latched=True)
+        self._latched_mounts = self._subscribe(STATIC_TF, latched)
 
     def refresh(self) -> None:
         """Empty the middleware's bounded queues, and catch up with publishers that changed."""
@@ -105,13 +101,16 @@ class SensorTopics:
             if fault
         )
 
+    def _subscribe(self, topic: str, offer: Offer) -> Any:
+        qos = offer.qos(_QUEUE_DEPTH)
+        return self._node.create_subscription(
+            offer.message_type, topic, lambda _: None, qos, callback_group=self._group
+        )
+
     def _fault(self, kind: str) -> str:
         follower = self._followers[kind]
-        if follower.published_as and not follower.published_as & follower.types.keys():
-            found = min(follower.published_as)
-            if found in _TYPES[kind]:
-                return f"It is a {found}, and that package is not installed."
-            return f"It is a {found}, not a {' or '.join(_TYPES[kind])}."
+        if fault := follower.type_fault:
+            return fault
         since_s = self._heard_s.get(kind, self._began_s if kind in self._named else None)
         if since_s is not None and time.monotonic() - since_s > SILENT_S:
             cause = "" if follower.published_as else ", and nothing publishes it"
@@ -127,7 +126,7 @@ class SensorTopics:
         for message in _taken(self._latched_mounts):
             yield Reading(STATIC_TF, STATIC_TF, message, now_ns)
         for kind, follower in self._followers.items():
-            for message in _taken(follower.subscription):
+            for message in _taken(*follower.subscriptions.values()):
                 if self._is_from_others(kind, message):
                     self._heard_s[kind] = time.monotonic()
                     yield Reading(kind, follower.topic, message, now_ns)
@@ -149,20 +148,11 @@ class SensorTopics:
         return header.frame_id == self._map_frame or watermark.is_ours(quaternion)
 
 
-def _taken(subscription: Any) -> Iterator[Any]:
-    if subscription:
+def _taken(*subscriptions: Any) -> Iterator[Any]:
+    for subscription in subscriptions:
         with subscription.handle:
             while taken := subscription.handle.take_message(subscription.msg_type, False):
                 yield taken[0]
-
-
-def _installed(kind: str) -> dict[str, type]:
-    types = {}
-    for name in _TYPES.get(kind, ["tf2_msgs/msg/TFMessage"]):
-        package, _, message = name.split("/")
-        if find_spec(package):
-            types[name] = getattr(import_module(f"{package}.msg"), message)
-    return types
 
 
 def _resolved(node: Node, kind: str, name: str) -> str:

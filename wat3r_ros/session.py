@@ -8,22 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sensor_msgs.msg import CameraInfo
-
 from wat3r_core.errors import InputError, NothingReconstructedError
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.intake import read_mask
-from wat3r_core.readers.calibration_files import read_calibration
+from wat3r_core.readers.messages import ImageDecoder
 from wat3r_core.results import Update
 from wat3r_core.settings import Settings
+from wat3r_ros.arrivals import Arrival, Encoded, Picture, Unreadable
+from wat3r_ros.decoding import Item, decode
 from wat3r_ros.diagnostics import Progress
 from wat3r_ros.image_clock import ImageClock
+from wat3r_ros.lens import Lens
 from wat3r_ros.publishers import Publishers
 from wat3r_ros.rewinds import RewindWatch
 from wat3r_ros.robot import Robot
 from wat3r_ros.run import Run
 from wat3r_ros.saving import Saver
-from wat3r_ros.subscriptions import Arrival
 
 # This soon after an image, the path and the map can be built before the next one comes.
 _SPARE_WITHIN_S = 0.03
@@ -33,29 +33,22 @@ _MAX_DEFERRAL_S = 0.5
 class Session:
     """Calls come from one thread at a time, `load` first.
 
-    Any thread may read `progress` and call `set_camera_info`: each is one object, replaced whole.
+    Any thread may read `progress`: it is one object, replaced whole.
     """
 
     def __init__(
-        self, settings: Settings, robot: Robot, publishers: Publishers, logger: Any
+        self, settings: Settings, lens: Lens, robot: Robot, publishers: Publishers, logger: Any
     ) -> None:
         self.progress = Progress(model=settings.model, device=settings.device)
         self._settings, self._publishers, self._logger = settings, publishers, logger
         self._robot, self._rewinds = robot, RewindWatch()
-        self._calibration = (
-            read_calibration(Path(settings.calibration).expanduser())
-            if settings.calibration
-            else None
-        )
+        self._lens = lens
+        self._stills: ImageDecoder[Arrival] = ImageDecoder()
         if settings.mask:
             read_mask(settings.mask)  # A bad file is refused now, and not in the middle of a dive.
         self._saver = Saver(Path(settings.out).expanduser()) if settings.out else None
-        self._camera_info: CameraInfo | None = None
         self._run: Run | None = None
         self._image_s = self._refreshed_s = -math.inf
-
-    def set_camera_info(self, message: CameraInfo) -> None:
-        self._camera_info = message
 
     def load(self) -> None:
         # Importing torch takes seconds, so it too happens off the executor's thread.
@@ -66,27 +59,23 @@ class Session:
         gc.freeze()  # A full collection would visit all of torch, which takes several frames' time.
         self._begin_run()
 
-    def add(self, arrival: Arrival) -> None:
-        self._image_s = arrival.received_s
-        verdict = self._rewinds.judge(arrival)
-        if verdict.looped and self._run and self._run.topic:
-            self._logger.warning("The images' stamps went back, as a bag's do. A new run starts.")
-            self.reset()
-        if run := self._run:
-            run.camera_info = self._camera_info
-            for each in verdict.arrivals:
-                run.add(each, set_back=verdict.set_back)
-        delay_s = time.monotonic() - arrival.received_s
+    def add(self, item: Item) -> None:
+        for each in decode(self._stills, item) if isinstance(item, Encoded) else [item]:
+            if not isinstance(each, Unreadable):
+                self._track(each)
+            elif self._run:
+                self._run.drop(each)
         self.poll()
-        self.progress = replace(
-            self.progress, images=self.progress.images + 1, tracking_delay_s=delay_s
-        )
+        self.progress = replace(self.progress, images=self.progress.images + 1)
 
     def poll(self) -> None:
         if not (run := self._run):
             return
-        run.camera_info = self._camera_info
         run.poll()
+        if run.needs_restart():
+            self._logger.warning("The CameraInfo is new or has changed. A new run starts with it.")
+            self.reset()
+            return
         status, poses = run.status, self._publishers.poses
         if status.loops > self.progress.status.loops:
             self._publishers.map_has_moved()
@@ -101,13 +90,15 @@ class Session:
             state=run.state,
             status=status,
             started=run.reconstructor is not None,
-            calibrated=run.calibration is not None,
+            calibrated=run.chosen.calibration is not None,
             keyframes=run.reconstructor.keyframes if run.reconstructor else 0,
             segment=poses.newest.segment if poses.newest else 0,
             map_frame=poses.newest.map_frame if poses.newest else "",
             odom_owner=poses.odom_owner,
             unreadable=run.unreadable,
             image_fault=run.image_fault,
+            footage_fault=run.footage.fault,
+            blank=run.is_blank,
             warnings=run.warnings + (poses.layout.warnings if poses.layout else ()),
         )
 
@@ -135,10 +126,20 @@ class Session:
         if saved:
             saved.result()
 
+    def _track(self, picture: Picture) -> None:
+        self._image_s = picture.arrival.received_s
+        verdict = self._rewinds.judge(picture)
+        if verdict.looped and self._run and self._run.topic:
+            self._logger.warning("The images' stamps went back, as a bag's do. A new run starts.")
+            self.reset()
+        if run := self._run:
+            for each in verdict.pictures:
+                run.add(each, set_back=verdict.set_back)
+        self.progress = replace(self.progress, tracking_delay_s=time.monotonic() - self._image_s)
+
     def _begin_run(self) -> None:
-        self._run = Run(
-            self._predictor, self._settings, self._calibration, self._robot, self._publish
-        )
+        self._stills = ImageDecoder()  # The camera may have another bit depth now.
+        self._run = Run(self._predictor, self._settings, self._lens, self._robot, self._publish)
         self.progress = replace(self.progress, run=self.progress.run + 1)
         self.poll()
 

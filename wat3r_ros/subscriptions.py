@@ -3,140 +3,129 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from rclpy.clock import ROSClock
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo
 
-from wat3r_core.readers.messages import stamp_ns
-from wat3r_ros.follower import Follower, is_remapped
+from wat3r_core.readers.messages import IMAGE_TYPES
+from wat3r_ros.arrivals import Arrival, Encoded, receipt_ns
+from wat3r_ros.follower import Follower, Offer, is_remapped
+from wat3r_ros.image_topic import SILENCE_S, ImageTopic
 
-SILENCE_S = 2.0
-_QUEUE_DEPTH = 10
-_BOOT_NS = time.time_ns() - time.monotonic_ns()
-_COMPRESSED = "/compressed"
-_IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
-_INFO_TYPES = {"sensor_msgs/msg/CameraInfo": CameraInfo}
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """An image message, not yet decoded.
-
-    `received_s` is on the monotonic clock, and `received_ns` on that of `receipt_ns`.
-    """
-
-    message: Any
-    topic: str
-    stamp_ns: int
-    received_s: float
-    received_ns: int
-
-
-def receipt_ns(node: Node) -> int:
-    """Now, on a clock that nobody sets: a bag's or a simulator's, or else a steady one."""
-    clock = node.get_clock()
-    if isinstance(clock, ROSClock) and clock.ros_time_is_active:
-        return clock.now().nanoseconds
-    return _BOOT_NS + time.monotonic_ns()
+# image_transport's copies of a topic, best first.
+TRANSPORTS = ("/compressed", "/ffmpeg", "/foxglove")
+_INFO_TYPES = ("sensor_msgs/msg/CameraInfo",)
+_INFO_DEPTH = 10
 
 
 class CameraTopics:
-    """Hands on each image once: from `image`, or from its compressed copy while that is silent."""
+    """Hands on each image once: from `image`, or from a copy while that is silent or loses some."""
 
     def __init__(
         self,
         node: Node,
-        on_image: Callable[[Arrival], None],
-        on_camera_info: Callable[[CameraInfo], None] | None,
+        on_image: Callable[[Encoded], None],
+        on_camera_info: Callable[[str, CameraInfo], None] | None,
     ) -> None:
         self.newest: Arrival | None = None
         self.received = 0
         self.unstamped = False
-        self._at_zero: Arrival | None = None
+        self.info_heard_s = -math.inf
+        self._at_zero: Encoded | None = None
         self._node, self._on_image = node, on_image
-        self._first_heard_s = -math.inf
+
+        def subscribe_to_info(topic: str, offer: Offer) -> Any:
+            def receive(info: CameraInfo) -> None:
+                self.info_heard_s = time.monotonic()
+                if on_camera_info:
+                    on_camera_info(topic, info)
+
+            return node.create_subscription(CameraInfo, topic, receive, offer.qos(_INFO_DEPTH))
 
         image = node.resolve_topic_name("image")
-        names = [image] if image.endswith(_COMPRESSED) else [image, image + _COMPRESSED]
-        self._images = [
-            Follower(node, name, _IMAGE_TYPES, self._receive, _QUEUE_DEPTH) for name in names
+        copies = [] if image.endswith(TRANSPORTS) else [image + each for each in TRANSPORTS]
+        self.images = [ImageTopic(node, name, self._receive) for name in (image, *copies)]
+        self.infos = [
+            Follower(node, name, _INFO_TYPES, subscribe_to_info, each_kind=True)
+            for name in (_camera_info_topics(node, image) if on_camera_info else ())
         ]
-        self._infos = []
-        if on_camera_info:
-            self._infos = [
-                Follower(
-                    node, name, _INFO_TYPES, lambda _, info: on_camera_info(info), _QUEUE_DEPTH
-                )
-                for name in _camera_info_topics(node, image)
-            ]
 
     @property
-    def image_topics(self) -> list[str]:
-        return [follower.topic for follower in self._images]
-
-    @property
-    def camera_info_topics(self) -> list[str]:
-        return [follower.topic for follower in self._infos]
+    def name(self) -> str:
+        """What `image` resolves to."""
+        return self.images[0].name
 
     def refresh(self) -> None:
         """Catch up with publishers that came or changed. Call it often."""
         found = False
-        for follower in self._infos:
+        for follower in self.infos:
             if found:
                 follower.leave()
             else:
                 follower.follow()
-                found = follower.subscription is not None
-        first, *copies = self._images
-        first.follow()
-        for follower in copies:
-            if self._first_is_live():
-                follower.leave()
-            else:
-                follower.follow()
+                found = bool(follower.subscriptions)
+        found = False
+        for topic in self.images:
+            topic.refresh(wanted=not found)
+            found = found or _is_sound(topic)
+
+    def best(self) -> ImageTopic | None:
+        """Of the topics that bring images, the first that loses none, or else the first."""
+        live = [topic for topic in self.images if topic.is_live]
+        return next(filter(_is_sound, live), live[0] if live else None)
 
     def on_offer(self) -> list[str]:
-        """The image topics that others publish."""
-        own = self._node.resolve_topic_name("~/depth/image")
+        """The other image topics that are published."""
+        ours = {self._node.resolve_topic_name("~/depth/image"), *(t.name for t in self.images)}
         return sorted(
             topic
             for topic, types in self._node.get_topic_names_and_types()
-            if topic != own and _IMAGE_TYPES.keys() & types and self._node.count_publishers(topic)
+            if topic not in ours
+            and {*IMAGE_TYPES} & {*types}
+            and self._node.count_publishers(topic)
         )
 
-    def _first_is_live(self) -> bool:
-        return time.monotonic() - self._first_heard_s < SILENCE_S
-
-    def _receive(self, topic: str, message: Any) -> None:
-        now_s, stamp = time.monotonic(), stamp_ns(message.header)
-        if topic == self._images[0].topic:
-            self._first_heard_s = now_s
-        elif self._first_is_live():
+    def _receive(self, encoded: Encoded) -> None:
+        arrival, newest, best = encoded.arrival, self.newest, self.best()
+        if best and best.name != arrival.topic:
             return
-        newest = self.newest
         if (
             newest
-            and topic != newest.topic
-            and 0 < stamp <= newest.stamp_ns
-            and now_s - newest.received_s < SILENCE_S
+            and arrival.topic != newest.topic
+            and 0 < arrival.stamp_ns <= newest.stamp_ns
+            and arrival.received_s - newest.received_s < SILENCE_S
         ):
             return  # The other topic brought this image already.
-        for arrival in self._stamped(Arrival(message, topic, stamp, now_s, receipt_ns(self._node))):
+        for each in self._stamped(encoded):
             self.received += 1
-            self.newest = arrival
-            self._on_image(arrival)
+            self.newest = each.arrival
+            self._on_image(each)
 
-    def _stamped(self, arrival: Arrival) -> list[Arrival]:
+    def _stamped(self, encoded: Encoded) -> list[Encoded]:
         """A stamp of zero is a simulation's start, unless the next is zero too. So it waits."""
-        before, self._at_zero = self._at_zero, None if arrival.stamp_ns else arrival
+        is_stamped = encoded.arrival.stamp_ns != 0
+        before, self._at_zero = self._at_zero, None if is_stamped else encoded
         waited = [before] if before and not self.unstamped else []
         self.unstamped = bool(before and self._at_zero)
         if self.unstamped:
-            return [replace(arrival, stamp_ns=self._node.get_clock().now().nanoseconds)]
-        return [*waited, arrival] if arrival.stamp_ns else []
+            return [self._stamped_on_arrival(each) for each in (*waited, encoded)]
+        return [*waited, encoded] if is_stamped else []
+
+    def _stamped_on_arrival(self, encoded: Encoded) -> Encoded:
+        age_ns = receipt_ns(self._node) - encoded.arrival.received_ns
+        stamp_ns = self._node.get_clock().now().nanoseconds - age_ns
+        return replace(encoded, arrival=replace(encoded.arrival, stamp_ns=stamp_ns))
+
+
+def camera_of(topic: str) -> str:
+    """An image topic without its transport."""
+    return topic.rpartition("/")[0] if topic.endswith(TRANSPORTS) else topic
+
+
+def _is_sound(topic: ImageTopic) -> bool:
+    return topic.is_live and not topic.lost_share
 
 
 def _camera_info_topics(node: Node, image: str) -> list[str]:
@@ -144,5 +133,5 @@ def _camera_info_topics(node: Node, image: str) -> list[str]:
     named = node.resolve_topic_name("camera_info")
     if is_remapped(node, "camera_info"):
         return [named]
-    sibling = image.removesuffix(_COMPRESSED).rpartition("/")[0] + "/camera_info"
+    sibling = camera_of(image).rpartition("/")[0] + "/camera_info"
     return list(dict.fromkeys([sibling, named]))

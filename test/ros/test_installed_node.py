@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -229,7 +230,7 @@ def test_a_late_compressed_best_effort_camera_without_camera_info(
     node = run(sys.executable, "-m", "wat3r_ros", *arguments)
     vehicle.check_alive = node.check_alive
     vehicle.wait(lambda: "on offer: /sonar/image." in vehicle.status["message"], "the complaint")
-    assert vehicle.status["message"].startswith("No image on /cam/image_raw or ")
+    assert vehicle.status["message"].startswith("No image on /cam/image_raw for ")
     assert vehicle.status["level"] == b"\x01"
 
     camera = vehicle.advertise(ros.CompressedImage, "/cam/image_raw/compressed", ros.BEST_EFFORT)
@@ -248,18 +249,16 @@ def test_a_late_compressed_best_effort_camera_without_camera_info(
     )
 
 
-def test_a_failure_while_tracking_is_reported_and_ends_the_process(
-    run, start_vehicle, frames, tmp_path
-):
-    (tmp_path / "cameras.txt").write_text("1 PINHOLE 640 200 400 400 320 100\n")
+def test_a_failure_while_tracking_is_reported_and_ends_the_process(run, start_vehicle, frames):
+    sliver = replace(frames[1], rgb=frames[1].rgb[:20])
     vehicle = start_vehicle()
     vehicle.listen(["/diagnostics"])
-    node = run("wat3r_node", *ros_arguments(model="compact", calibration="cameras.txt"))
-    vehicle.advertise(ros.Image, "image").publish(ros.raw_image(frames[1]))
+    node = run("wat3r_node", *ros_arguments(model="compact"))
+    vehicle.advertise(ros.Image, "image").publish(ros.raw_image(sliver))
     vehicle.wait(lambda: vehicle.status["state"] == "failed", "the report")
     assert vehicle.status["level"] == b"\x02"
     assert node.status() == 2
-    assert "error: The calibration is for 640x200 images" in node.output
+    assert "error: Images of 320×20 are too small" in node.output
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_a_calibration_file_wins_and_images_without_stamps_get_their_arrival_tim
     before_ns = vehicle.node.get_clock().now().nanoseconds
     for _ in range(10):
         images.publish(ros.raw_image(replace(frames[0], stamp_ns=0)))
-    vehicle.wait(lambda: vehicle.status["images_handled"] == "9", "the images")
+    vehicle.wait(lambda: vehicle.status["images_handled"] == "10", "the images")
     assert vehicle.status["calibrated"] == "true" and not info.get_subscription_count()
     assert "arrival times" in vehicle.status["warnings"]
     assert "Dropped" not in vehicle.status["warnings"]

@@ -5,8 +5,8 @@ import pytest
 from support import ros
 
 from wat3r_core.frames import NS_PER_S
+from wat3r_ros.arrivals import Arrival, Picture
 from wat3r_ros.rewinds import SUSPECTS_FOR_VERDICT, RewindWatch
-from wat3r_ros.subscriptions import Arrival
 
 HOUR_NS = 3600 * NS_PER_S
 
@@ -14,9 +14,9 @@ HOUR_NS = 3600 * NS_PER_S
 def play(watch, frames, offset_ns=24 * HOUR_NS):
     """What the verdicts say, and how many images they let through."""
     moved = [replace(frame, stamp_ns=frame.stamp_ns + offset_ns) for frame in frames]
-    verdicts = [watch.judge(Arrival(ros.raw_image(f), "", f.stamp_ns, 0.0, 0)) for f in moved]
+    verdicts = [watch.judge(Picture(Arrival.of(ros.raw_image(f), "", 0), f.rgb)) for f in moved]
     events = ["loop" if v.looped else "step" for v in verdicts if v.looped or v.set_back]
-    return events, sum(len(verdict.arrivals) for verdict in verdicts)
+    return events, sum(len(verdict.pictures) for verdict in verdicts)
 
 
 def test_a_few_late_or_repeated_images_are_passed_on_without_a_verdict(frames):

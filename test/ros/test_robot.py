@@ -6,9 +6,9 @@ from support.ros_script import PERIOD_NS, URDF, frame, place, stamp_of, tf_messa
 
 from wat3r_core.settings import Settings
 from wat3r_ros import robot as robot_module
+from wat3r_ros.arrivals import Arrival
 from wat3r_ros.robot import Robot
 from wat3r_ros.sensor_topics import STATIC_TF, TF, Reading
-from wat3r_ros.subscriptions import Arrival
 
 
 def tf(stamp, *links, kind=TF):
@@ -26,7 +26,7 @@ def robot_that_hears(*batches):
 
 def mount(robot, index):
     message, stamp = ros.raw_image(frame(index), "camera_optical"), stamp_of(index)
-    return robot.mounted(frame(index), Arrival(message, "", stamp, 0.0, stamp)).base_from_camera
+    return robot.mounted(frame(index), Arrival.of(message, "", stamp)).base_from_camera
 
 
 def test_an_image_waits_for_its_joint(monkeypatch):
