@@ -16,14 +16,10 @@ class TooLargeError(InputError):
 
 def check_image_size(width: int, height: int) -> None:
     if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE_PX:
-        raise image_too_large(f"{width}x{height}")
-
-
-def image_too_large(size: str) -> TooLargeError:
-    return TooLargeError(
-        f"The image is {size}, and the limit is {MAX_IMAGE_PIXELS // 10**6} megapixels and "
-        f"{MAX_IMAGE_SIDE_PX} pixels a side. Scale the images down."
-    )
+        raise TooLargeError(
+            f"The image is {width}x{height}, and the limit is {MAX_IMAGE_PIXELS // 10**6} "
+            f"megapixels and {MAX_IMAGE_SIDE_PX} pixels a side. Scale the images down."
+        )
 
 
 def check_message_size(size_bytes: int) -> None:

@@ -6,7 +6,7 @@ from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.limits import check_message_size
 from wat3r_core.readers.messages import ImageDecoder, describe_encoding, is_depth
-from wat3r_core.readers.video_messages import codec_of
+from wat3r_core.readers.video_messages import is_video
 from wat3r_core.workers import Feed
 from wat3r_ros.arrivals import Arrival, Encoded, Picture, Unreadable
 
@@ -50,7 +50,7 @@ class Sorter:
     def put(self, encoded: Encoded) -> None:
         if refusal := _refusal(encoded):
             self._track(Unreadable(refusal))
-        elif codec_of(encoded.message):
+        elif is_video(encoded.message):
             self._packets.put(encoded)
         else:
             self.awaits_keyframe = False

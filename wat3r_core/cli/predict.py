@@ -37,9 +37,9 @@ def predict(
     import numpy as np
 
     from wat3r_core.frames import Frame
-    from wat3r_core.readers.images import BitDepth, read_image
+    from wat3r_core.readers.images import read_image, sampled_bit_depth
 
-    bit_depth = BitDepth()
+    bit_depth = sampled_bit_depth(images)
     frames = [Frame(index, read_image(path, bit_depth)) for index, path in enumerate(images)]
 
     from wat3r_core.models.predictor import load_predictor

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame
-from wat3r_core.readers.images import BitDepth, read_image
+from wat3r_core.readers.images import read_image, sampled_bit_depth
 from wat3r_core.readers.source import Recording
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
@@ -20,7 +20,7 @@ class FolderRecording(Recording):
         super().__init__(path)
         entries = sorted((e for e in path.iterdir() if not e.name.startswith(".")), key=_natural)
         self._files = [e for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
-        self.frame_count = len(self._files)
+        self.frame_count = self.duration_s = len(self._files)
         if not entries:
             raise InputError(f"The folder {path} is empty.")
         if not self._files:
@@ -31,8 +31,10 @@ class FolderRecording(Recording):
             )
 
     def _read(self) -> Iterator[Frame]:
-        bit_depth = BitDepth()
+        bit_depth = sampled_bit_depth(self._files)
         for index, file in enumerate(self._files):
+            if not self.span.holds(index * NS_PER_S):
+                continue
             try:
                 yield Frame(index * NS_PER_S, read_image(file, bit_depth))
             except InputError as error:

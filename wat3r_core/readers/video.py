@@ -1,85 +1,161 @@
 """A video file as a recording."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
-from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame
+from wat3r_core.limits import check_image_size
+from wat3r_core.readers.calibration_choice import ChosenCalibration, choose_calibration
 from wat3r_core.readers.source import Recording
+from wat3r_core.readers.video_file import open_video, stated_length
+from wat3r_core.readers.video_frames import FrameConverter, Orientation
+from wat3r_core.settings import Settings
 
-# FFmpeg draws text files as video with these.
-_TEXT_CODECS = ("ansi", "bintext", "xbin", "idf")
+_USUAL_RATE_HZ = 25
+# Times that go back by more than this have started again, as in files joined end to end.
+_RESTART_S = 1
+# A video may end this long before its sound does.
+_END_SLACK_S = 1
+# No camera's pixels are further from square.
+_MAX_PIXEL_ASPECT = 3
 
 
 class VideoRecording(Recording):
-    """The upright frames of the main video stream, stamped from its start."""
+    """The main video stream's frames, upright and with square pixels, stamped from its start."""
 
     def __init__(self, path: Path, resources: ExitStack) -> None:
         super().__init__(path)
-        refusal = f"{path} is not a readable video, ROS bag or image folder"
-        try:
-            # An absolute path, so that FFmpeg cannot take a name with a colon for a URL.
-            opened = av.open(str(path.resolve()), metadata_errors="replace")
-        except av.FFmpegError as error:
-            raise InputError(f"{refusal}: {error.strerror}.") from error
-        self._container = resources.enter_context(opened)
-        stream = self._container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-            raise InputError(f"{refusal}: it has no video stream that FFmpeg decodes.")
-        if stream.codec_context.name in _TEXT_CODECS:
-            raise InputError(f"{refusal}: it is text.")
-        stream.thread_type = "AUTO"
-        self._stream = stream
-        self.frame_count = stream.frames or None
+        self._container, self._stream = container, stream = open_video(path, resources)
+        self._tick_s = stream.time_base or Fraction(1)
+        self._period_s = 1 / Fraction(stream.guessed_rate or _USUAL_RATE_HZ)
+        aspect = Fraction(stream.sample_aspect_ratio or 1)
+        self._pixel_aspect = aspect if 1 / _MAX_PIXEL_ASPECT <= aspect <= _MAX_PIXEL_ASPECT else 1
+        self._stored_size = (0, 0)
+        self._converter = FrameConverter()
+        self._orientation: Orientation | None = None
+        self._packets_read = 0
+        self.frame_count, self.duration_s = stated_length(container, stream)
+        self._listed_frames = self.frame_count or 0
 
     def _read(self) -> Iterator[Frame]:
-        # One converter for all frames: each frame would otherwise set up its own.
-        converter = VideoReformatter()
-        period_s = 1 / Fraction(self._stream.guessed_rate or 25)
-        start_s, untimed, time_s = None, False, -period_s
-        if self._stream.start_time is not None and self._stream.time_base:
-            start_s = self._stream.start_time * self._stream.time_base
-        for frame in self._decoded():
-            if frame.pts is None or frame.time_base is None:
-                untimed, time_s = True, time_s + period_s
-            else:
-                start_s = frame.pts * frame.time_base if start_s is None else start_s
-                time_s = frame.pts * frame.time_base - start_s
-            if frame.is_corrupt:
-                self._drop(f"The frame at {float(time_s):.2f} s is damaged.")
+        time_s = Fraction(0)
+        for time_s, frame, is_sound in self._timed():
+            stamp_ns = round(time_s * NS_PER_S)
+            if stamp_ns >= self.span.end_ns:
+                return
+            if not self.span.holds(stamp_ns):
                 continue
-            rgb = converter.reformat(frame, format="rgb24").to_ndarray()
-            upright = np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
-            yield Frame(round(time_s * NS_PER_S), upright)
-        if untimed:
+            if is_sound:
+                yield Frame(stamp_ns, self._picture(frame))
+            else:
+                self._drop(f"The video is damaged at {float(time_s):.2f} s, up to a keyframe.")
+        self._warn_if_cut(float(time_s + self._period_s))
+
+    def _choose_calibration(self, settings: Settings, size: tuple[int, int]) -> ChosenCalibration:
+        """With pixels that are not square, it may be of the picture as shown or as stored."""
+        shown = choose_calibration(settings, size)
+        if shown.calibration or self._pixel_aspect == 1:
+            return shown
+        stored = choose_calibration(settings, self._stored_size)
+        if (given := stored.calibration) is None:
+            return shown
+        x, y = size[0] / given.width, size[1] / given.height
+        lens = replace(given, width=size[0], height=size[1], fx=given.fx * x, fy=given.fy * y)
+        lens = replace(lens, cx=(given.cx + 0.5) * x - 0.5, cy=(given.cy + 0.5) * y - 0.5)
+        return replace(stored, calibration=lens)
+
+    def _picture(self, frame: av.VideoFrame) -> np.ndarray:
+        check_image_size(width := max(round(frame.width * self._pixel_aspect), 1), frame.height)
+        self._orientation = self._orientation or Orientation.of(frame)
+        self._stored_size = self._orientation.upright_size(frame.width, frame.height)
+        rgb = self._converter.rgb(frame)
+        if width != frame.width:
+            rgb = cv2.resize(rgb, (width, frame.height))
+        return self._orientation.upright(rgb)
+
+    def _timed(self) -> Iterator[tuple[Fraction, av.VideoFrame, bool]]:
+        start_s = (
+            None if self._stream.start_time is None else self._stream.start_time * self._tick_s
+        )
+        time_s, has_warned = -self._period_s, False
+        for frame, is_sound in self._decoded():
+            if frame.pts is None:
+                time_s += self._period_s
+                if not has_warned:
+                    has_warned, rate_hz = True, float(1 / self._period_s)
+                    self.warnings.append(
+                        f"The video has frames without times: stamped at {rate_hz:g} Hz."
+                    )
+            else:
+                stated_s = frame.pts * self._tick_s
+                if start_s is None or (time_s >= 0 and stated_s - start_s < time_s - _RESTART_S):
+                    start_s = stated_s - time_s - self._period_s
+                time_s = stated_s - start_s
+            yield time_s, frame, is_sound
+
+    def _decoded(self) -> Iterator[tuple[av.VideoFrame, bool]]:
+        """Each frame, and whether it is sound. Damage smears all frames up to the next keyframe."""
+        # What the container says of frames still in the decoder: whether each is a key or damaged.
+        is_key: dict[int | None, bool] = {}
+        is_sound = True
+        for packet in chain(self._packets(), [None]):
+            if packet is not None and (packet.is_keyframe or packet.is_corrupt):
+                is_key[packet.pts] = not packet.is_corrupt
+            try:
+                frames = self._stream.decode(packet)
+            except av.FFmpegError as error:
+                frames, is_sound = [], False
+                self._drop(f"{error.strerror}.")
+            for frame in frames:
+                is_sound = is_key.pop(frame.pts, is_sound or frame.key_frame)
+                is_sound = is_sound and not frame.is_corrupt
+                yield frame, is_sound
+
+    def _packets(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._from_keyframe():
+                if packet.size:
+                    self._packets_read += 1
+                    yield packet
+        except av.FFmpegError as error:
             self.warnings.append(
-                f"The video has frames without times: stamped at {float(1 / period_s):g} Hz."
+                f"The video breaks off after {self._packets_read} frames: {error.strerror}."
             )
 
-    def _decoded(self) -> Iterator[av.VideoFrame]:
-        packets = 0
-        try:
-            for packet in self._container.demux(self._stream):
-                packets += packet.size > 0
-                yield from self._decode(packet)
-        except av.FFmpegError as error:
-            self.warnings.append(f"The video breaks off after {packets} frames: {error.strerror}.")
-            yield from self._decode(None)
-        else:
-            if packets < self._stream.frames:
-                self.warnings.append(
-                    f"The video holds {packets} of the {self._stream.frames} frames that it lists."
-                )
+    def _from_keyframe(self) -> Iterator[av.Packet]:
+        """From one before the span. A seek without an index may land late, and is repeated."""
+        start = self._stream.start_time
+        if not self.span.start_ns or start is None:
+            return self._container.demux(self._stream)
+        wanted = start + int(Fraction(self.span.start_ns, NS_PER_S) / self._tick_s)
+        lead = 0
+        with suppress(av.FFmpegError, OverflowError):
+            while True:
+                self._container.seek(wanted - lead, stream=self._stream)
+                packets = self._container.demux(self._stream)
+                key = next((packet for packet in packets if packet.is_keyframe), None)
+                if key is not None and key.pts is not None and key.pts <= wanted:
+                    return chain([key], packets)
+                if wanted - lead < start:
+                    return chain([] if key is None else [key], packets)
+                lead = 4 * lead + 1 + int(1 / self._tick_s)
+        return self._container.demux(self._stream)
 
-    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
-        try:
-            return self._stream.decode(packet)
-        except av.FFmpegError as error:
-            self._drop(f"{error.strerror}.")
-            return []
+    def _warn_if_cut(self, end_s: float) -> None:
+        listed = self._listed_frames
+        if self._packets_read < listed and not self.span.start_ns:
+            self.warnings.append(
+                f"The video holds {self._packets_read} of the {listed} frames that it lists."
+            )
+        elif self._packets_read and end_s < (self.duration_s or 0) - _END_SLACK_S:
+            self.warnings.append(
+                f"The video ends at {end_s:.1f} s of the {self.duration_s:.1f} s that it states."
+            )

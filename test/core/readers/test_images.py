@@ -1,11 +1,16 @@
+import struct
 import subprocess
 import sys
+import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from support.image_messages import difference, encoded, picture
+from support.videos import pan
 
+from wat3r_core import limits
 from wat3r_core.errors import InputError
 from wat3r_core.readers.images import read_image
 
@@ -33,11 +38,34 @@ def test_16_bit_files_are_as_bright_as_8_bit_ones(tmp_path, bits, suffix):
     np.testing.assert_array_equal(read_image(tmp_path / "a"), RGB)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [(">u2", {}), ("<u2", {"compression": "tiff_lzw"}), ("<u2", {"big_tiff": True})],
+)
+def test_16_bit_tiff_of_each_kind(tmp_path, dtype, options):
+    Image.fromarray((RGB[..., 0].astype(int) << 4).astype(dtype)).save(
+        tmp_path / "a.tif", **options
+    )
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), RGB[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    list(
+        enumerate(
+            [
+                *(RGB, RGB[:, ::-1], RGB[::-1, ::-1], RGB[::-1]),
+                *(RGB.swapaxes(0, 1), np.rot90(RGB), np.rot90(RGB)[:, ::-1], np.rot90(RGB, -1)),
+            ],
+            start=1,
+        )
+    ),
+)
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
-def test_exif_orientation_is_applied(tmp_path, suffix):
+def test_exif_orientation_is_applied(tmp_path, suffix, orientation, stored):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.rot90(RGB)).save(tmp_path / f"a{suffix}", exif=exif)
+    exif[0x0112] = orientation
+    Image.fromarray(stored).save(tmp_path / f"a{suffix}", exif=exif)
     assert difference(read_image(tmp_path / f"a{suffix}"), RGB) < 2
 
 
@@ -48,6 +76,45 @@ def test_a_cut_file_is_refused(tmp_path, suffix, share):
     (tmp_path / "cut").write_bytes(data[: int(share * len(data))])
     with pytest.raises(InputError, match="cut short"):
         read_image(tmp_path / "cut")
+
+
+@pytest.mark.parametrize("restarts", [0, 3])
+@pytest.mark.parametrize("share", [0.4, 0.6, 0.9])
+def test_a_jpeg_that_lacks_data_before_its_end_is_refused(tmp_path, share, restarts):
+    data = cv2.imencode(".jpg", pan(1)[0], [cv2.IMWRITE_JPEG_RST_INTERVAL, restarts])[1].tobytes()
+    for tail in (data[-2:], bytes(9999)):
+        (tmp_path / "cut").write_bytes(data[: int(share * len(data))] + tail)
+        with pytest.raises(InputError, match="cut short"):
+            read_image(tmp_path / "cut")
+
+
+def test_a_truly_grey_jpeg_is_read(tmp_path):
+    (tmp_path / "grey").write_bytes(encoded(np.full_like(RGB, 128), ".jpg"))
+    assert (read_image(tmp_path / "grey") == 128).all()
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp", ".webp", ".ppm"])
+def test_the_size_is_checked_before_the_pixels_are_read(tmp_path, suffix, monkeypatch):
+    (tmp_path / "a").write_bytes(encoded(RGB, suffix))
+    monkeypatch.setattr(limits, "MAX_IMAGE_PIXELS", 64 * 48 - 1)
+    monkeypatch.delattr(cv2, "imdecode")
+    with pytest.raises(limits.TooLargeError, match="64x48"):
+        read_image(tmp_path / "a")
+
+
+def test_a_small_file_that_claims_to_be_huge_is_refused(tmp_path):
+    data = bytearray(encoded(RGB))
+    data[16:24] = struct.pack(">II", 30000, 30000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    (tmp_path / "a.png").write_bytes(data)
+    with pytest.raises(limits.TooLargeError, match=r"30000x30000.*160 megapixels"):
+        read_image(tmp_path / "a.png")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_100_megapixel_still_is_read(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(encoded(np.full((8750, 11664), 90, np.uint8), ".jpg"))
+    assert read_image(tmp_path / "a.jpg").shape == (8750, 11664, 3)
 
 
 def test_missing_and_floating_point_files_are_refused(tmp_path):

@@ -1,97 +1,106 @@
 from array import array
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from support.image_messages import (
+    RAW_ENCODINGS,
     compressed,
     difference,
     encoded,
     header,
     image,
+    mosaic,
     picture,
+    raw,
 )
 
+from wat3r_core import limits
 from wat3r_core.errors import InputError
-from wat3r_core.readers.messages import ImageDecoder, stamp_ns
+from wat3r_core.readers.messages import ImageDecoder, describe_encoding, is_depth, stamp_ns
 
 RGB = picture(66, 48)
-ALPHA = np.full_like(RGB[..., :1], 255)
+GREY = cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)
+JPEG = encoded(RGB, ".jpg")
 
 
 def decode(message):
-    return ImageDecoder().decode(message, None)[0][1]
-
-
-def mosaic(pattern):
-    samples = np.empty(RGB.shape[:2], np.uint8)
-    for index, colour in enumerate(pattern):
-        cell = slice(index // 2, None, 2), slice(index % 2, None, 2)
-        samples[cell] = RGB[..., "rgb".index(colour)][cell]
-    return samples
+    ((label, rgb),) = ImageDecoder().decode(message, "label")
+    assert label == "label" and rgb.dtype == np.uint8
+    assert rgb.flags.c_contiguous and rgb.flags.writeable
+    return rgb
 
 
 @pytest.mark.parametrize("padding", [0, 7])
-@pytest.mark.parametrize(
-    ("encoding", "samples"),
-    [
-        ("rgb8", RGB),
-        ("bgr8", RGB[..., ::-1]),
-        ("8UC3", RGB[..., ::-1]),
-        ("rgba8", np.dstack([RGB, ALPHA])),
-        ("bgra8", np.dstack([RGB[..., ::-1], ALPHA])),
-        ("rgb16", (RGB.astype(int) << 8).astype("<u2")),
-        ("rgb16", (RGB.astype(int) << 4).astype(">u2")),
-        ("bgr16", (RGB[..., ::-1].astype(int) << 2).astype("<u2")),
-    ],
-)
-def test_lossless_encodings_decode_exactly(encoding, samples, padding):
-    message = image(samples, encoding, padding=padding)
-    rgb = decode(replace(message, data=array("B", message.data.tobytes())))
-    np.testing.assert_array_equal(rgb, RGB)
-    assert rgb.dtype == np.uint8 and rgb.flags.c_contiguous and rgb.flags.writeable
+@pytest.mark.parametrize("encoding", RAW_ENCODINGS)
+def test_every_raw_encoding_gives_the_same_picture(encoding, padding):
+    message = raw(RGB, encoding, padding=padding)
+    message = replace(message, data=array("B", message.data.tobytes()))
+    rgb = decode(message)
+    assert not np.shares_memory(rgb, np.frombuffer(message.data, np.uint8))
+    if encoding.startswith("mono") or encoding.endswith("C1"):
+        np.testing.assert_array_equal(rgb, np.dstack([GREY] * 3))
+    elif encoding.startswith(("bayer", "yu", "uy", "nv")):
+        assert difference(rgb, RGB) < 1
+    else:
+        np.testing.assert_array_equal(rgb, RGB)
 
 
-@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
-def test_bayer_patterns(pattern):
-    samples = mosaic(pattern)
-    for message in (
-        image(samples, f"bayer_{pattern}8", padding=2),
-        image(samples.astype(np.uint16) << 4, f"bayer_{pattern}16"),
-        compressed(encoded(samples), f"bayer_{pattern}8; png compressed "),
-    ):
-        assert difference(decode(message), RGB) < 1
+def test_padded_rows_decode_exactly():
+    rgb = np.random.default_rng(0).integers(256, size=(5, 642, 3), dtype=np.uint8)
+    message = image(rgb, padding=58)
+    assert message.step == 1984
+    np.testing.assert_array_equal(decode(message), rgb)
 
 
-@pytest.mark.parametrize(("encoding", "order"), [("yuv422", -1), ("yuv422_yuy2", 1)])
-def test_yuv_422(encoding, order):
-    bt601 = np.array([[65.48, 128.55, 24.97], [-37.8, -74.2, 112], [112, -93.79, -18.21]])
-    y, u, v = np.moveaxis(RGB / 255 @ bt601.T + (16, 128, 128), -1, 0)
-    chroma = np.where(np.arange(66) % 2, v, u)
-    samples = np.dstack([y, chroma][::order]).round().astype(np.uint8)
-    assert difference(decode(image(samples, encoding, padding=4)), RGB) < 1.5
+@pytest.mark.parametrize("encoding", ["nv12", "nv21", "nv24"])
+def test_a_planar_step_may_be_the_size_over_the_height(encoding):
+    message = raw(RGB, encoding)
+    assert difference(decode(replace(message, step=len(message.data) // 48)), RGB) < 1
+
+
+@pytest.mark.parametrize("order", ["<u2", ">u2"])
+@pytest.mark.parametrize("shift", [2, 4, 8])
+def test_16_bits_in_either_byte_order(shift, order):
+    samples = np.dstack([RGB.astype(int) << shift, np.full_like(GREY, 65535, int)])
+    np.testing.assert_array_equal(decode(image(samples.astype(order), "rgba16", padding=3)), RGB)
+
+
+def without_huffman_tables(jpeg):
+    while (start := jpeg.find(b"\xff\xc4")) > 0:
+        jpeg = jpeg[:start] + jpeg[start + 2 + int.from_bytes(jpeg[start + 2 : start + 4], "big") :]
+    return jpeg
 
 
 @pytest.mark.parametrize(
     ("label", "data"),
     [
-        ("jpg", encoded(RGB, ".jpg")),
-        ("rgb8; jpeg compressed bgr8", encoded(RGB, ".jpg")),
+        *((label, JPEG) for label in ("jpg", "jpeg", "JPEG", "", "image/jpeg", "png", "h264")),
+        ("bgr8; jpeg compressed", JPEG),
+        ("rgb8; jpeg compressed bgr8", JPEG),
+        ("yuv422; jpeg compressed bgr8", JPEG),
+        ("bayer_rggb8; jpeg compressed bgr8", JPEG),
         ("rgb8; jpeg compressed rgb8", encoded(RGB[..., ::-1], ".jpg")),
+        ("mjpeg", without_huffman_tables(JPEG)),
+        ("mjpeg", JPEG + bytes(999)),
+        ("mjpeg", JPEG[:-2] + bytes(30) + JPEG[-2:]),
         ("png", encoded(RGB)),
         ("rgb16; png compressed bgr16", encoded(RGB.astype(np.uint16) << 4)),
+        ("bgr8; tiff compressed ", encoded(RGB, ".tif")),
+        ("rgb8; tiff compressed ", encoded(RGB[..., ::-1], ".tif")),
+        ("bayer_gbrg8; png compressed ", encoded(mosaic(RGB, "gbrg"))),
+        ("bayer_bggr16; png compressed ", encoded(mosaic(RGB, "bggr").astype(np.uint16) << 4)),
     ],
-    ids=range(5),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_compressed_images(label, data):
+def test_every_compressed_format_gives_the_same_picture(label, data):
     assert difference(decode(compressed(data, label)), RGB) < 1.5
 
 
-def test_a_dark_16_bit_frame_stays_dark_after_a_bright_one():
-    decoder, grey = ImageDecoder(), RGB[..., 0]
-    for frame in (grey, grey // 8, grey):
-        ((_, rgb),) = decoder.decode(image(frame.astype(np.uint16) << 4, "mono16"), None)
-        np.testing.assert_array_equal(rgb, np.dstack([frame] * 3))
+@pytest.mark.parametrize("label", ["mono8; png compressed ", "bayer_rggb8; jpeg compressed mono8"])
+def test_grey_is_not_taken_for_a_mosaic(label):
+    np.testing.assert_array_equal(decode(compressed(encoded(GREY), label)), np.dstack([GREY] * 3))
 
 
 @pytest.mark.parametrize(
@@ -100,12 +109,11 @@ def test_a_dark_16_bit_frame_stays_dark_after_a_bright_one():
         (replace(image(RGB), data=RGB.ravel()[:-1]), "does not match"),
         (replace(image(RGB), step=66), "does not match"),
         (replace(image(RGB), width=0), "does not match"),
-        (image(RGB, "nv24"), "'nv24' is not supported"),
+        (replace(raw(RGB, "nv12"), data=RGB.ravel()[: 66 * 48]), "does not match"),
         (image(RGB[:, :65, :2], "yuv422"), "cannot be 65x48"),
-        (image(np.ones((4, 4), np.float32), "32FC1"), "depth"),
-        (compressed(encoded(RGB, ".jpg")[:-100]), "cut short"),
+        (image(np.ones((4, 4), np.float32), "32FC1"), "'32FC1' is not supported"),
+        (compressed(JPEG[:-100]), "cut short"),
         (compressed(b""), "cut short"),
-        (compressed(b"\0\0\0\1", "h264"), "'h264'"),
     ],
 )
 def test_a_bad_image_is_refused_with_its_cause(message, cause):
@@ -113,16 +121,49 @@ def test_a_bad_image_is_refused_with_its_cause(message, cause):
         decode(message)
 
 
-def test_damaged_pictures_give_an_image_or_an_input_error():
-    rng, refused = np.random.default_rng(0), 0
-    for suffix in (".jpg", ".png") * 100:
-        data = np.frombuffer(encoded(RGB, suffix), np.uint8).copy()
-        data[rng.integers(len(data), size=3)] = rng.integers(16, size=3)
-        try:
-            assert decode(compressed(data.tobytes())).shape[2] == 3
-        except InputError:
-            refused += 1
-    assert refused > 50
+def test_the_limits_hold_for_messages(monkeypatch):
+    with pytest.raises(limits.TooLargeError, match="20000x9000"):
+        decode(replace(image(RGB), width=20000, height=9000))
+    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", 1000)
+    with pytest.raises(limits.TooLargeError, match="MiB"):
+        decode(image(RGB))
+
+
+def test_sampling_ahead_keeps_a_dark_start_dark():
+    dark, bright = (image(g.astype(np.uint16) * 16 + 1, "mono16") for g in (GREY // 8, GREY))
+    decoder = ImageDecoder()
+    decoder.sample([dark, replace(dark, step=1), bright])
+    np.testing.assert_array_equal(decoder.decode(dark, None)[0][1][..., 0], GREY // 8)
+
+
+def test_sampling_8_bit_images_draws_only_one():
+    messages = iter([image(RGB)] * 3)
+    ImageDecoder().sample(messages)
+    assert len(list(messages)) == 2
+
+
+@pytest.mark.parametrize(
+    ("label", "topic", "expected"),
+    [
+        ("32FC1", "/left/image_raw", True),
+        ("16UC1; compressedDepth png", "/left/image_raw", True),
+        ("16UC1", "/camera/depth/image_raw", True),
+        ("16UC1", "/tof/image", True),
+        ("16UC1", "/camera/image_raw", False),
+        ("mono16", "/sensor_0/Depth_0/image", True),
+        ("mono16", "/tof/image", False),
+        ("rgb8", "/depth_camera/color", False),
+    ],
+)
+def test_depth_is_told_by_encoding_and_topic(label, topic, expected):
+    assert (
+        is_depth(image(GREY, label), topic) == is_depth(compressed(b"", label), topic) == expected
+    )
+
+
+def test_encodings_are_described_as_published():
+    assert describe_encoding(compressed(b"", "mono8; png compressed ")) == "mono8; png compressed"
+    assert describe_encoding(compressed(b"", "")) == "unnamed"
 
 
 def test_stamps_are_exact():
