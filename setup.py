@@ -52,10 +52,13 @@ setup(
         shared("config", "*.yaml", "*.rviz", "*.xml"),
     ],
     install_requires=[
+        "apsw>=3.43",
         "av>=12",
         "gtsam>=4.3a1",
         "huggingface_hub>=0.25",
         "jinja2>=3.0",
+        "lz4>=4",
+        "mcap>=1.1",
         f"numpy>=1.26,<2; {JETSON}",
         f"numpy>=1.26,<3; {NOT_JETSON}",
         f"opencv-python-headless>=4.5; {NOT_JETSON}",
@@ -67,6 +70,7 @@ setup(
         "scipy>=1.11",
         f"torch>=2.3; {NOT_JETSON}",
         "typer>=0.16",
+        "zstandard>=0.22",
     ],
     extras_require={
         "benchmark": BENCHMARK,

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from wat3r_core.frames import Frame
 from wat3r_core.geometry import rigid
-from wat3r_core.readers.bag_file import DVL_DEFINITION
+from wat3r_core.readers.bag_types import DVL_DEFINITION
 from wat3r_core.sensors.rig import Rig
 from wat3r_core.settings import Settings
 

@@ -1,17 +1,28 @@
 """`wat3r reconstruct`."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wat3r_core.cli.console import console, progress_bars, stop_requests
-from wat3r_core.errors import NothingReconstructedError, StoppedError, Wat3rError
-from wat3r_core.settings import Settings, parse_assignments, read_settings_file
+from wat3r_core.cli.options import (
+    Assignments,
+    CalibrationFile,
+    Config,
+    End,
+    ImageTopic,
+    Inputs,
+    Start,
+    settings_from,
+)
+from wat3r_core.errors import InputError, NothingReconstructedError, StoppedError, Wat3rError
+from wat3r_core.settings import Settings
 from wat3r_core.workers import read_ahead
 
 if TYPE_CHECKING:
@@ -23,21 +34,15 @@ _MAX_BATCH = 1000
 
 
 def reconstruct(
-    source: Annotated[
-        Path,
-        typer.Argument(metavar="INPUT", help="A ROS 1 or 2 bag, a video or a folder of images."),
-    ],
+    sources: Inputs,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the run to.")],
     model: Annotated[
         str | None, typer.Option(help="wat3r (the default), compact, a hub id, a file or a folder.")
     ] = None,
-    calibration: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="The camera's calibration, in place of a bag's own."),
-    ] = None,
-    image_topic: Annotated[
-        str | None, typer.Option(help="The camera to use, in a bag that holds several.")
-    ] = None,
+    calibration: CalibrationFile = None,
+    image_topic: ImageTopic = None,
+    start: Start = 0,
+    end: End = inf,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
     mask: Annotated[
         str | None,
@@ -46,52 +51,52 @@ def reconstruct(
     refine: Annotated[
         bool, typer.Option("--refine", help="End with a bundle adjustment of the whole run.")
     ] = False,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings in YAML. Options override them.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
-    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
 ) -> None:
     """Turn a recording into a trajectory, a map and a report."""
-    options = {
-        "model": model,
-        "calibration": calibration,
-        "device": device,
-        "mask": mask,
-        "refine": refine or None,
-    }
-    settings = (
-        Settings()
-        .updated(read_settings_file(config) if config else {})
-        .updated(parse_assignments(assignments or []))
-        .updated({key: value for key, value in options.items() if value is not None})
+    settings = settings_from(
+        config,
+        assignments,
+        model=model,
+        calibration=calibration,
+        device=device,
+        mask=mask,
+        refine=refine or None,
     )
-    reconstruct_recording(source, out, settings, image_topic)
+    reconstruct_recording(sources, out, settings, image_topic, start, end)
 
 
 def reconstruct_recording(
-    source: Path, out: Path, settings: Settings, image_topic: str | None = None
+    sources: Path | Sequence[Path],
+    out: Path,
+    settings: Settings,
+    image_topic: str | None = None,
+    start_s: float = 0,
+    end_s: float = inf,
 ) -> None:
     started = time.monotonic()
     from wat3r_core.intake import read_mask
     from wat3r_core.outputs.run_folder import REPORT, claim_folder, write_run
-    from wat3r_core.readers.calibration_files import read_calibration
-    from wat3r_core.readers.recording import open_recording
+    from wat3r_core.readers.calibration_choice import check_calibration_file
+    from wat3r_core.readers.recording import Span, open_recording
 
     # What can be refused quickly comes before torch and the model, which take seconds.
-    given = read_calibration(Path(settings.calibration)) if settings.calibration else None
+    span = Span(start_s, end_s)
+    _check_out(out, [sources] if isinstance(sources, Path) else sources)
+    check_calibration_file(settings)
     if settings.mask:
         read_mask(settings.mask)
-    with open_recording(source, image_topic, settings) as recording:
+    with open_recording(sources, image_topic, settings, span) as recording:
         folder = claim_folder(out)
+        told = list(recording.warnings)
+        _warn(told)
         with console.status(f"Loading the model {settings.model}"):
             from wat3r_core.models.predictor import load_predictor
             from wat3r_core.reconstructor import Reconstructor
 
             predictor = load_predictor(settings)
-        reconstructor = Reconstructor(predictor, settings, given or recording.calibration)
+        reconstructor = Reconstructor(predictor, settings, recording.calibration)
         failure = _feed(recording, reconstructor)
 
     ended = [f"The run ended early. {failure}"] if failure else []
@@ -102,11 +107,12 @@ def reconstruct_recording(
         if result.segments:
             console.print(f"The {summary.frames_posed} frames posed so far are saved in {folder}.")
         raise failure
+    untold = [warning for warning in result.warnings if warning not in told]
     if not result.segments:
-        reasons = " ".join(result.warnings)
-        raise NothingReconstructedError(f"Nothing could be reconstructed from {source}. {reasons}")
-    for warning in result.warnings:
-        console.print(f"warning: {warning}")
+        raise NothingReconstructedError(
+            f"Nothing could be reconstructed from {recording.name}. {' '.join(untold)}".strip()
+        )
+    _warn(untold)
     units = (
         f"Lengths are in metres, from {summary.scale_source}."
         if summary.metric
@@ -118,6 +124,25 @@ def reconstruct_recording(
         f"with {result.model} on {result.device}. {units}"
     )
     print(f"Report: {(folder / REPORT).resolve()}")
+
+
+def _check_out(out: Path, sources: Sequence[Path]) -> None:
+    """A bag's own folder is part of the recording, which is never written to."""
+    from wat3r_core.readers.containers.names import METADATA
+    from wat3r_core.readers.recording import is_bag
+
+    for source in filter(is_bag, sources):
+        is_own_folder = source.is_dir() or (source.parent / METADATA).exists()
+        if (
+            is_own_folder
+            and out.resolve() == (source if source.is_dir() else source.parent).resolve()
+        ):
+            raise InputError(f"{out} is the bag's own folder. Give --out a folder for the run.")
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        console.print(f"warning: {warning}")
 
 
 def _feed(recording: "Recording", reconstructor: "Reconstructor") -> Wat3rError | None:

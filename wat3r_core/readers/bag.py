@@ -1,118 +1,153 @@
 """A ROS 1 or ROS 2 bag as a recording. No ROS is needed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
-from wat3r_core.calibration import Calibration
+import numpy as np
+
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame, Sample
 from wat3r_core.readers.bag_file import BagFile, Record
-from wat3r_core.readers.bag_sensors import BagSensors, in_working_order, is_tf
-from wat3r_core.readers.camera_info import calibration_from_message
+from wat3r_core.readers.bag_pictures import BagPictures, Picture
+from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
+from wat3r_core.readers.calibration_choice import ChosenCalibration, choose_calibration
 from wat3r_core.readers.image_stamps import ImageStamps
-from wat3r_core.readers.messages import ImageDecoder, is_depth
-from wat3r_core.readers.source import Recording
+from wat3r_core.readers.messages import header_of, is_depth
+from wat3r_core.readers.source import WHOLE, Recording
 from wat3r_core.readers.topics import (
     CAMERA_INFO_TYPE,
     Topic,
     choose_camera_info_topic,
     choose_image_topic,
+    is_tf,
 )
 from wat3r_core.sensors.clocks import stamp_ns
 from wat3r_core.settings import Settings
 
-# Sensors are read from this long before the first image.
+# Sensors are read from this long before the first image, and so is video, to find a keyframe.
 _LEAD_IN_NS = 3 * NS_PER_S
+# TF and sensors are read for this long after a span, so that they enclose its last image.
+_LEAD_OUT_NS = NS_PER_S
 
 
 class BagRecording(Recording):
-    """One camera of a bag. `parts` is the bag itself, or the files of one without metadata."""
+    """One camera of `bag`, which is on `topic`. A span goes by record time."""
 
     def __init__(
-        self,
-        path: Path,
-        parts: Sequence[Path],
-        image_topic: str | None,
-        settings: Settings,
-        resources: ExitStack,
+        self, path: Path, bag: BagFile, image_topic: str | None, settings: Settings
     ) -> None:
         super().__init__(path)
-        self._bag = BagFile(path, parts, resources)
-        self.topic = choose_image_topic(self._bag.topics, image_topic, self._holds_depth)
+        self.bag = bag
+        try:
+            self.topic = choose_image_topic(bag.topics, image_topic, self._holds_depth)
+        except InputError as error:
+            raise InputError("\n".join([str(error), *bag.losses])) from error
         self.frame_count = self.topic.count
-        self.calibration = self._find_calibration(self._bag.topics)
-        self._sensors = BagSensors(self._bag, settings)
-        self._decoder = ImageDecoder()
-        first = [(stamp_ns(message.header), ns) for ns, message in self._bag.probe(self.topic)]
+        self.duration_s = (bag.end_ns - bag.start_ns) / NS_PER_S
+        self._sensors = BagSensors(bag, settings)
+        # The recording's own first images set the clock, so that a span has the same stamps.
+        first = [(stamp_ns(header_of(message)), ns) for ns, message in bag.probe(self.topic)]
         self._stamps = ImageStamps(self.topic.name, first, self._sensors.leads_ns())
-        self._start_ns = first[0][1] if first else 0
-        self._sensors.rig.set_clock(self._start_ns + self._stamps.lead_ns, self._start_ns)
+        self._first_image_ns = first[0][1] if first else bag.start_ns
+        self._first_picture: np.ndarray | None = None
+        self._state_losses()
+        self.warnings += self._stamps.warnings
+
+    def first_picture(self) -> np.ndarray:
+        """From a short pass of its own, which reads no sensors."""
+        if self._first_picture is None:
+            faults: list[str] = []
+            pictures = BagPictures(self.bag, self.topic, self._window_ns, faults.append)
+            records = self.bag.records([self.topic], *self._reading_window_ns)
+            with closing(pictures.of(records)) as found:
+                picture = next(found, None)
+            self._state_losses()
+            if picture is None:
+                for fault in faults[:1]:
+                    self._drop(fault)
+                self.warnings += pictures.warnings
+                raise self._no_frame()
+            self._first_picture = picture.rgb
+        return self._first_picture
+
+    @property
+    def _window_ns(self) -> tuple[int, int]:
+        return self.bag.start_ns + self.span.start_ns, self.bag.start_ns + self.span.end_ns
+
+    @property
+    def _reading_window_ns(self) -> tuple[int, int]:
+        start_ns, stop_ns = self._window_ns
+        return start_ns - _LEAD_IN_NS, stop_ns + _LEAD_OUT_NS
+
+    def _in_span(self) -> Generator[Frame | Sample, None, None]:
+        yield from self._read()
 
     def _read(self) -> Iterator[Frame | Sample]:
-        self._sensors.learn_static_tf()
-        records = self._bag.records([self.topic, *self._sensors.topics])
-        seen = 0
+        first_ns = max(self._first_image_ns, self._window_ns[0])
+        self._sensors.rig.set_clock(first_ns + self._stamps.lead_ns, first_ns)
+        self._sensors.learn_static_tf(self._reading_window_ns[0])
+        pictures = BagPictures(self.bag, self.topic, self._window_ns, self._drop)
+        records = self.bag.records([self.topic, *self._sensors.topics], *self._reading_window_ns)
         try:
-            for record in in_working_order(records) if self._sensors.topics else records:
-                if record.topic == self.topic:
-                    seen += 1
-                    yield from self._frames(record)
-                elif is_tf(record.topic) or (
-                    record.received_ns >= self._start_ns - _LEAD_IN_NS and seen != self.topic.count
-                ):
-                    yield from self._sensors.take(record)
-        except InputError as error:
-            self.warnings.append(
-                f"Reading stopped after {seen} of {self.topic.count} images. {error}"
-            )
-        else:
-            if seen < self.topic.count:
-                self.warnings.append(
-                    f"The bag holds {seen} of the {self.topic.count} images that it lists."
-                )
+            try:
+                for record in in_working_order(records) if self._sensors.topics else records:
+                    if record.topic == self.topic:
+                        yield from map(self._frame, pictures.take(record))
+                    elif is_tf(record.topic) or self._is_beside_images(record, first_ns, pictures):
+                        yield from self._sensors.take(record)
+            except InputError as error:
+                self.warnings.append(f"Reading stopped after {pictures.seen} images. {error}")
+            else:
+                if self.span == WHOLE and pictures.seen < self.topic.count:
+                    self.warnings.append(
+                        f"The bag holds {pictures.seen} of the {self.topic.count} images that it "
+                        "lists."
+                    )
+            yield from map(self._frame, pictures.flush())
         finally:
-            self.warnings += [*self._stamps.warnings, *self._sensors.warnings]
+            self._state_losses()
+            self._state([*pictures.warnings, *self._stamps.warnings, *self._sensors.warnings])
             self.sensors = self._sensors.reports
 
-    def _frames(self, record: Record) -> Iterator[Frame]:
-        """The record's frame, if it decodes. A late one is no guide to the camera's clock."""
-        try:
-            message = self._bag.message(record)
-            ((_, rgb),) = self._decoder.decode(message, None)
-        except InputError as error:
-            self._drop(str(error))
-            return
-        frame = Frame(self._stamps.stamp_ns(stamp_ns(message.header), record.received_ns), rgb)
-        if not self._is_late(frame):
-            frame = self._sensors.rig.mounted(frame, message.header.frame_id, record.received_ns)
-        yield frame
+    def _is_beside_images(self, record: Record, first_ns: int, pictures: BagPictures) -> bool:
+        return record.received_ns >= first_ns - _LEAD_IN_NS and pictures.seen != self.topic.count
+
+    def _frame(self, picture: Picture) -> Frame:
+        """A late one is no guide to the camera's clock."""
+        frame = Frame(self._stamps.stamp_ns(picture.header_ns, picture.received_ns), picture.rgb)
+        if self._is_late(frame):
+            return frame
+        return self._sensors.rig.mounted(frame, picture.frame_id, picture.received_ns)
+
+    def _state_losses(self) -> None:
+        self._state(self.bag.losses)
+
+    def _state(self, warnings: list[str]) -> None:
+        self.warnings += [warning for warning in warnings if warning not in self.warnings]
 
     def _holds_depth(self, topic: Topic) -> bool:
-        return any(is_depth(message, topic.name) for _, message in self._bag.probe(topic, 1))
+        return any(is_depth(message, topic.name) for _, message in self.bag.probe(topic, 1))
 
-    def _find_calibration(self, topics: Sequence[Topic]) -> Calibration | None:
-        info = choose_camera_info_topic(topics, self.topic)
-        if info is None:
-            if names := [t.name for t in topics if t.message_type == CAMERA_INFO_TYPE and t.count]:
-                self.warnings.append(
-                    f"No CameraInfo is used: none of {', '.join(names)} is named as that of "
-                    f"{self.topic.name}."
-                )
-            return None
-        fault = "Its camera matrix is empty."
-        for _, message in self._bag.probe(info):
-            try:
-                if calibration := calibration_from_message(message, self.topic.name):
-                    return calibration.resized(*(self._image_size() or calibration.size))
-            except InputError as error:
-                fault = str(error)
-        self.warnings.append(f"The CameraInfo on {info.name} is not used. {fault}")
-        return None
+    def _choose_calibration(self, settings: Settings, size: tuple[int, int]) -> ChosenCalibration:
+        info = choose_camera_info_topic(self.bag.topics, self.topic)
+        if info is not None:
+            messages = self._camera_infos(info)
+            return choose_calibration(settings, size, self.topic.name, info.name, messages)
+        names = [t.name for t in self.bag.topics if t.message_type == CAMERA_INFO_TYPE and t.count]
+        if names and not settings.calibration:
+            warning = (
+                f"No CameraInfo is used: none of {', '.join(names)} is named as that of "
+                f"{self.topic.name}."
+            )
+            return ChosenCalibration(warnings=(warning,))
+        return choose_calibration(settings, size, self.topic.name)
 
-    def _image_size(self) -> tuple[int, int] | None:
-        for _, message in self._bag.probe(self.topic):
-            with suppress(InputError):
-                height, width, _ = ImageDecoder().decode(message, None)[0][1].shape
-                return width, height
-        return None
+    def _camera_infos(self, info: Topic) -> Iterator[object]:
+        """A span's own come first, as the camera may have been set up anew by then."""
+        if self.span.start_s and info.count > 1:
+            start_ns, stop_ns = self._window_ns
+            for received_ns, message in self.bag.probe(info, start_ns=start_ns):
+                if received_ns < stop_ns:
+                    yield message
+        yield from (message for _, message in self.bag.probe(info))

@@ -1,101 +1,209 @@
-"""The topics and messages of a ROS 1 or ROS 2 bag."""
+"""The topics and messages of a ROS 1 or ROS 2 bag, or of several that make up one dive."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
+from heapq import heapify, heappop, heapreplace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
 from wat3r_core.errors import InputError
-from wat3r_core.readers.topics import DVL_TYPE, Topic
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.readers.bag_types import deserialise
+from wat3r_core.readers.containers.compression import ZSTD_MAGIC, unpack_message
+from wat3r_core.readers.containers.metadata import TopicKey
+from wat3r_core.readers.containers.names import METADATA
+from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
+from wat3r_core.readers.containers.series import Source, find_series
+from wat3r_core.readers.containers.store import CUT, DamageError
+from wat3r_core.readers.source import NEVER_NS
+from wat3r_core.readers.topics import CAMERA_INFO_TYPE, Topic, is_static_tf
 
 # How many of a topic's first messages are looked at to judge it.
 _PROBED_MESSAGES = 8
-_DVL_FIELDS = """
-std_msgs/Header header
-uint8 velocity_mode
-uint8 dvl_type
-geometry_msgs/Vector3 velocity
-float64[9] velocity_covar
-float64 altitude
-float64 course_gnd
-float64 speed_gnd
-uint8 num_good_beams
-float32 sound_speed
-bool beam_ranges_valid
-bool beam_velocities_valid
-geometry_msgs/Vector3[4] beam_unit_vec
-float64[4] range
-float32[4] range_covar
-float32[4] beam_quality
-float32[4] beam_velocity
-float32[4] beam_velocity_covar
-"""
-DVL_DEFINITION = get_types_from_msg(_DVL_FIELDS, DVL_TYPE)
+_MAX_NAMED_PARTS = 8
 
 
 @dataclass(frozen=True)
 class Record:
-    """A message as it is stored, and the time at which the recorder received it."""
+    """A message as it is stored, when the recorder received it, and its type's definition."""
 
     topic: Topic
     received_ns: int
-    data: bytes
+    data: bytes | memoryview
+    definition: str = ""
+
+
+@contextmanager
+def open_bag(paths: Path | str | Sequence[Path | str]) -> Iterator["BagFile"]:
+    """Each path is a bag's folder or one of its files."""
+    named = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
+    with closing(Shelf()) as shelf:
+        with _reading():
+            bag = BagFile([path.parent if path.name == METADATA else path for path in named], shelf)
+        yield bag
 
 
 class BagFile:
-    """`parts` is the bag itself, or the files of one without metadata."""
+    """`parts` are its files, and `start_ns` and `end_ns` its first and last record times.
 
-    def __init__(self, path: Path, parts: Sequence[Path], resources: ExitStack) -> None:
-        self._name = path.resolve().name
-        # Humble's SQLite bags carry no type definitions, and other bags may lack some.
-        humble = get_typestore(Stores.ROS2_HUMBLE)
-        try:
-            self._reader = resources.enter_context(AnyReader(parts, default_typestore=humble))
-        except Exception as error:  # See `records`.
+    What a recorder stores once, /tf_static and CameraInfo, also comes from earlier parts that lie
+    beside the named ones.
+    """
+
+    def __init__(self, paths: Sequence[Path], shelf: Shelf) -> None:
+        self._series = find_series(paths, shelf)
+        self._parts = [part for series in self._series for part in series.parts]
+        self.parts = tuple(part.name.path for part in self._parts)
+        self._is_ros1 = self._parts[0].name.is_ros1
+        if any(part.name.is_ros1 != self._is_ros1 for part in self._parts):
             raise InputError(
-                f"Cannot read the bag {path}: {str(error).rstrip('.')}. If its recording was cut "
-                "off, repair a copy with `mcap recover`, `ros2 bag reindex` or `rosbag reindex`."
-            ) from error
-        counts: Counter[tuple[str, str]] = Counter()
-        for connection in self._reader.connections:
-            counts[connection.topic, connection.msgtype] += connection.msgcount
-        self.topics = [Topic(name, kind, count) for (name, kind), count in sorted(counts.items())]
+                "ROS 1 and ROS 2 bags cannot be parts of one dive. Convert the ones of one kind "
+                "with `rosbags-convert`."
+            )
+        own = [source for series in self._series for source in series.sources]
+        self._sources: list[tuple[Source, set[TopicKey]]] = [(s, set(s.counts)) for s in own]
+        times_ns = [time_ns for source in own for time_ns in source.times_ns or ()]
+        self.start_ns, self.end_ns = min(times_ns, default=0), max(times_ns, default=0)
+        if self.losses and not any(source.counts.total() for source in own):
+            raise InputError(f"Cannot read the bag {paths[0]}. {' '.join(self.losses)}")
+        self._borrow_latched()
+        self.topics = [Topic(*key, count) for key, count in sorted(self._counts().items())]
 
-        store, usual = self._reader.typestore, {**humble.fielddefs, **DVL_DEFINITION}
-        missing = usual.keys() - store.fielddefs.keys()
-        if any(topic.message_type in missing for topic in self.topics):
-            store.register({name: usual[name] for name in missing})
+    @property
+    def losses(self) -> list[str]:
+        """Reading may find more. A sentence that is here stays as it is."""
+        missing = [
+            f"The bag {series.name} lacks {_some(series.missing)}. The rest is used."
+            for series in self._series
+            if series.missing
+        ]
+        return [*missing, *(loss for part in self._parts for loss in self._losses_of(part))]
 
-    def records(self, topics: Iterable[Topic]) -> Iterator[Record]:
-        """In the order of arrival."""
+    def has_loss_between(self, earlier_ns: int, later_ns: int) -> bool:
+        """Whether messages are known to be missing between two records that have been read."""
+        return any(earlier_ns <= at_ns < later_ns for at_ns in self._gaps_ns) or any(
+            earlier_ns <= fault.at_ns < later_ns
+            for part in self._parts
+            for fault in part.faults
+            if fault.at_ns is not None
+        )
+
+    def records(
+        self, topics: Iterable[Topic], start_ns: int | None = None, stop_ns: int | None = None
+    ) -> Iterator[Record]:
+        """In the order of arrival, from `start_ns` up to, but not including, `stop_ns`."""
         wanted = {(topic.name, topic.message_type): topic for topic in topics}
-        connections = [c for c in self._reader.connections if (c.topic, c.msgtype) in wanted]
-        if not connections:
-            return
-        try:
-            for connection, received_ns, data in self._reader.messages(connections):
-                yield Record(wanted[connection.topic, connection.msgtype], received_ns, data)
-        # On a damaged file, rosbags lets errors of SQLite, struct and each decompressor through.
-        except Exception as error:
-            raise InputError(f"The bag {self._name} is damaged: {error}") from error
+        window_ns = (
+            -NEVER_NS if start_ns is None else start_ns,
+            NEVER_NS if stop_ns is None else stop_ns,
+        )
+        readings = [
+            (source.times_ns[0], source.entries(Query(keys, *window_ns)))
+            for source, offered in self._sources
+            if source.times_ns and (keys := offered & wanted.keys())
+        ]
+        with _reading():
+            for received_ns, channel, data in _merged(readings):
+                topic = wanted[channel.topic, channel.message_type]
+                yield Record(topic, received_ns, data, channel.definition)
 
     def message(self, record: Record) -> Any:
+        data, topic = record.data, record.topic
         try:
-            return self._reader.deserialize(record.data, record.topic.message_type)
-        except (AnyReaderError, KeyError) as error:
-            raise InputError(f"A message on {record.topic.name} is malformed: {error}") from error
+            if not self._is_ros1 and data[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:
+                data = unpack_message(data)
+            return deserialise(data, topic.message_type, record.definition, self._is_ros1)
+        except DamageError as error:
+            raise InputError(f"The topic {topic.name} {error.cause}.") from error
+        except InputError as error:
+            raise InputError(f"A message on {topic.name} is malformed: {error}") from error
 
     def probe(
-        self, topic: Topic, limit: int | None = _PROBED_MESSAGES
+        self, topic: Topic, limit: int | None = _PROBED_MESSAGES, start_ns: int | None = None
     ) -> Iterator[tuple[int, Any]]:
         """The record time and message of the first few. Faults are left for the full pass."""
-        with suppress(InputError):
-            for record in islice(self.records([topic]), limit):
-                with suppress(InputError):
-                    yield record.received_ns, self.message(record)
+        count = topic.count if limit is None else min(limit, topic.count)
+        for record in islice(self.records([topic], start_ns), count):
+            try:
+                message = self.message(record)
+            except InputError:
+                continue
+            yield record.received_ns, message
+
+    @cached_property
+    def _gaps_ns(self) -> list[int]:
+        return [at_ns for series in self._series for at_ns in series.gaps_ns]
+
+    def _counts(self) -> Counter[TopicKey]:
+        counts: Counter[TopicKey] = Counter()
+        for source, offered in self._sources:
+            counts.update({key: source.counts[key] for key in offered})
+        return counts
+
+    def _borrow_latched(self) -> None:
+        counts = self._counts()
+        for series in self._series:
+            with suppress(OSError):
+                for part in series.earlier_parts():
+                    latched = {
+                        (name, kind)
+                        for (name, kind), count in part.counts.items()
+                        if count
+                        and (
+                            is_static_tf(Topic(name, kind, count))
+                            or (kind == CAMERA_INFO_TYPE and not counts[name, kind])
+                        )
+                    }
+                    self._sources.append((part, latched))
+
+    def _losses_of(self, part: Part) -> Iterator[str]:
+        """One sentence for each cause."""
+        firsts_ns: dict[str, int | None] = {}
+        for fault in part.faults:
+            firsts_ns.setdefault(fault.cause, fault.at_ns)
+        for cause, at_ns in firsts_ns.items():
+            said = f"The file {part.name.path.name} {cause}."
+            if not (part.times_ns and part.counts.total()):
+                yield f"{said} No message in it can be read."
+            elif at_ns is None:
+                yield f"{said} Messages are lost, and the rest is used."
+            elif cause == CUT:
+                yield f"{said} It is used up to {self._elapsed(at_ns)}, and what followed is lost."
+            else:
+                yield f"{said} Messages are lost, as at {self._elapsed(at_ns)}. The rest is used."
+
+    def _elapsed(self, time_ns: int) -> str:
+        return f"{(time_ns - self.start_ns) / NS_PER_S:.1f} s into the recording"
+
+
+def _merged(readings: Sequence[tuple[int, Iterator[Entry]]]) -> Iterator[Entry]:
+    """Like heapq.merge, but a reading, which is given with its first time, begins only then."""
+    heap: list[tuple[int, int, Entry | None]] = [
+        (start_ns, index, None) for index, (start_ns, _) in enumerate(readings)
+    ]
+    heapify(heap)
+    while heap:
+        _, index, entry = heap[0]
+        if entry:
+            yield entry
+        if entry := next(readings[index][1], None):
+            heapreplace(heap, (entry[0], index, entry))
+        else:
+            heappop(heap)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or 'the bag'}: {error.strerror}.") from error
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMED_PARTS
+    return ", ".join(names[:_MAX_NAMED_PARTS]) + (f" and {more} more" if more > 0 else "")

@@ -7,14 +7,14 @@ from heapq import heappop, heappush
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Sample
 from wat3r_core.readers.bag_file import BagFile, Record
+from wat3r_core.readers.messages import IMAGE_TYPES
 from wat3r_core.readers.sensor_topics import choose_sensor_topics
-from wat3r_core.readers.topics import IMAGE_TYPES, Topic
+from wat3r_core.readers.topics import Topic, is_static_tf, is_tf
 from wat3r_core.results import SensorReport
 from wat3r_core.sensors.clocks import stamp_ns
 from wat3r_core.sensors.rig import Rig
 from wat3r_core.settings import Settings
 
-_TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 # Images wait longest, so that the TF and the samples on both sides of their stamps come first.
 _IMAGE_WAIT_NS = NS_PER_S
 _SAMPLE_WAIT_NS = NS_PER_S // 2
@@ -58,10 +58,12 @@ class BagSensors:
             if (header_ns := stamp_ns(message.header))
         ]
 
-    def learn_static_tf(self) -> None:
-        """Each frame's first mount holds from the start, however late it was recorded."""
-        for topic in filter(_is_static, self.topics):
-            for _, message in self._bag.probe(topic, limit=None):
+    def learn_static_tf(self, start_ns: int) -> None:
+        """The mounts as of `start_ns`. A frame's first one holds, however late it was recorded."""
+        for topic in filter(is_static_tf, self.topics):
+            for received_ns, message in self._bag.probe(topic, limit=None):
+                if received_ns < start_ns:
+                    self.rig.add_tf(message, True, received_ns)
                 for stamped in message.transforms:
                     if self.rig.tree.parent(stamped.child_frame_id) is None:
                         self.rig.tree.add(stamped, static=True)
@@ -74,7 +76,7 @@ class BagSensors:
             return []
         self._heard.add(record.topic)
         if is_tf(record.topic):
-            self.rig.add_tf(message, _is_static(record.topic), record.received_ns)
+            self.rig.add_tf(message, is_static_tf(record.topic), record.received_ns)
         return [
             sample
             for kind, topic in self._choice.kinds
@@ -88,10 +90,6 @@ class BagSensors:
             for kind, topic in self._choice.kinds
             if topic not in self._heard
         ]
-
-
-def is_tf(topic: Topic) -> bool:
-    return topic.message_type in _TF_TYPES
 
 
 def in_working_order(records: Iterable[Record]) -> Iterator[Record]:
@@ -119,7 +117,3 @@ def _wait_ns(topic: Topic) -> int:
     if topic.message_type in IMAGE_TYPES:
         return _IMAGE_WAIT_NS
     return 0 if is_tf(topic) else _SAMPLE_WAIT_NS
-
-
-def _is_static(topic: Topic) -> bool:
-    return is_tf(topic) and topic.name.endswith("tf_static")

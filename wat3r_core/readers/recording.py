@@ -1,67 +1,96 @@
 """Opens a bag, a video or an image folder. Each kind's library loads only when it is needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from wat3r_core.errors import InputError
+from wat3r_core.readers.chapters import Chapters
+from wat3r_core.readers.containers.names import METADATA, part_name, parts_in
 from wat3r_core.readers.folder import IMAGE_SUFFIXES, FolderRecording
-from wat3r_core.readers.source import Recording
+from wat3r_core.readers.source import WHOLE, Recording, Span
 from wat3r_core.settings import SENSOR_KINDS, Settings
 
-__all__ = ["Recording", "open_recording"]
+__all__ = ["Recording", "Span", "is_bag", "open_recording"]
 
-_ROS2_SUFFIXES = (".mcap", ".db3")
 _CAMERA_ONLY = Settings().updated({f"{kind}_topic": "off" for kind in SENSOR_KINDS})
 
 
 @contextmanager
 def open_recording(
-    path: Path | str, image_topic: str | None = None, settings: Settings | None = None
+    paths: Path | str | Sequence[Path | str],
+    image_topic: str | None = None,
+    settings: Settings | None = None,
+    span: Span = WHOLE,
 ) -> Iterator[Recording]:
-    """The recording at `path`. In a bag with several cameras, `image_topic` chooses one.
+    """The recording at a path, or at several that are parts of one dive, with its calibration.
 
-    A bag's sensors are read as `settings` say, and not at all without them.
+    In a bag with several cameras, `image_topic` chooses one. A bag's sensors are read as `settings`
+    say, and not at all without them.
     """
+    named = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
+    settings = settings or _CAMERA_ONLY
     with ExitStack() as resources:
         try:
-            recording = _open(Path(path), image_topic or None, settings or _CAMERA_ONLY, resources)
+            recording = _open(named, image_topic or None, settings, resources)
+            recording.select(span)
+            recording.calibrate(settings)
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+            raise InputError(
+                f"Cannot read {error.filename or named[0]}: {error.strerror}."
+            ) from error
         yield recording
 
 
-def _open(
-    path: Path, image_topic: str | None, settings: Settings, resources: ExitStack
-) -> Recording:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.name == "metadata.yaml":
-        path = path.parent
-    if parts := _bag_parts(path):
-        from wat3r_core.readers.bag import BagRecording
+def is_bag(path: Path) -> bool:
+    """Whether it is a bag's folder or one of its files. A ROS 1 bag may lie among pictures."""
+    if not path.is_dir():
+        return path.name == METADATA or part_name(path) is not None
+    parts = parts_in(path)
+    if all(part.is_ros1 for part in parts):
+        return bool(parts) and not any(map(_is_image, path.iterdir()))
+    return True
 
-        return BagRecording(path, parts, image_topic, settings, resources)
+
+def _open(
+    paths: Sequence[Path], image_topic: str | None, settings: Settings, resources: ExitStack
+) -> Recording:
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    first, *others = paths = list({path.resolve(): path for path in paths}.values())
+    kind = _kind(first)
+    for path in others:
+        if _kind(path) != kind:
+            raise InputError(
+                f"{first} and {path} cannot be parts of one dive. Name only bags, only videos or "
+                "only image folders."
+            )
+    if kind == "bag":
+        from wat3r_core.readers.bag import BagRecording
+        from wat3r_core.readers.bag_file import open_bag
+
+        bag = resources.enter_context(open_bag(paths))
+        named = first.parent if first.name == METADATA else first
+        return BagRecording(named, bag, image_topic, settings)
     if image_topic:
-        raise InputError(f"{path} is not a ROS bag, so it has no topics. Leave out --image-topic.")
+        raise InputError(f"{first} is not a ROS bag, so it has no topics. Leave out --image-topic.")
+    return Chapters(paths, _open_footage) if others else _open_footage(first, resources)
+
+
+def _kind(path: Path) -> str:
+    return "bag" if is_bag(path) else "folder" if path.is_dir() else "video"
+
+
+def _open_footage(path: Path, resources: ExitStack) -> Recording:
     if path.is_dir():
         return FolderRecording(path)
-    if path.suffix.lower() in IMAGE_SUFFIXES:
+    if _is_image(path):
         raise InputError(f"{path} is a single image. Name the folder that holds the sequence.")
-    if path.suffix == ".zstd":
-        raise InputError(f"{path} is a compressed part of a bag. Name the bag's folder.")
     from wat3r_core.readers.video import VideoRecording
 
     return VideoRecording(path, resources)
 
 
-def _bag_parts(path: Path) -> list[Path]:
-    """What to open if `path` is a bag: itself, or its files if it has no metadata."""
-    if not path.is_dir():
-        return [path] if path.suffix in (".bag", *_ROS2_SUFFIXES) else []
-    files = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-    if (path / "metadata.yaml").exists() and any(
-        file.suffix in (".zstd", *_ROS2_SUFFIXES) for file in files
-    ):
-        return [path]
-    return [file for file in files if file.suffix in _ROS2_SUFFIXES]
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from wat3r_core.errors import InputError
+from wat3r_core.readers.messages import IMAGE_TYPES
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 DVL_TYPE = "marine_acoustic_msgs/msg/Dvl"
+TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
-_VIDEO_TYPE_NAMES = ("FFMPEGPacket", "CompressedVideo")
+# What image_transport's plugins, and drivers that encode video, add to a camera's topic.
+_TRANSPORTS = ("compressed", "ffmpeg", "foxglove", "h264", "h265")
+# Streams of one camera that start and stop a moment apart are as full as each other.
+_AS_FULL = 0.95
 _MAX_LISTED = 30
 
 
@@ -19,6 +23,14 @@ class Topic:
     name: str
     message_type: str
     count: int
+
+
+def is_tf(topic: Topic) -> bool:
+    return topic.message_type in TF_TYPES
+
+
+def is_static_tf(topic: Topic) -> bool:
+    return is_tf(topic) and topic.name.endswith("tf_static")
 
 
 def choose_image_topic(
@@ -34,16 +46,16 @@ def choose_image_topic(
     if wanted is None:
         if len({_camera_name(topic) for topic in pictures}) > 1:
             raise InputError(f"The bag has several cameras. {choice}")
-        # Of one camera's streams the fullest is best, and the raw one if they are equal.
-        return max(pictures, key=lambda topic: (topic.count, topic.message_type == IMAGE_TYPES[0]))
-    for name in (wanted.strip("/"), f"{wanted.strip('/')}/compressed"):
-        for topic in images:
-            if topic.name.strip("/") != name:
-                continue
-            if topic in depths:
-                raise InputError(f"{topic.name} holds depth, not camera images. {choice}")
-            return topic
-    raise InputError(f"The bag has no images on {wanted}. {choice}")
+        return _best_stream(pictures)
+    name = wanted.strip("/")
+    streams = [topic for topic in images if topic.name.strip("/") == name] or [
+        topic for topic in images if _camera_name(topic) == name
+    ]
+    if not streams:
+        raise InputError(f"The bag has no images on {wanted}. {choice}")
+    if (topic := _best_stream(streams)) in depths:
+        raise InputError(f"{topic.name} holds depth, not camera images. {choice}")
+    return topic
 
 
 def choose_camera_info_topic(topics: Sequence[Topic], image: Topic) -> Topic | None:
@@ -66,6 +78,13 @@ def choose_camera_info_topic(topics: Sequence[Topic], image: Topic) -> Topic | N
     return ours[0] if len(ours) == 1 else None
 
 
+def _best_stream(streams: Sequence[Topic]) -> Topic:
+    """Of one camera's fullest streams: raw, or else still pictures, or else video."""
+    most = max(topic.count for topic in streams)
+    full = (topic for topic in streams if topic.count >= _AS_FULL * most)
+    return min(full, key=lambda topic: (IMAGE_TYPES.index(topic.message_type), -topic.count))
+
+
 def _is_related(info: Topic, image: Topic) -> bool:
     """One namespace holds the other, or they are RealSense's `image` and `info`."""
     ours, theirs = _namespace(image), _namespace(info)
@@ -75,7 +94,9 @@ def _is_related(info: Topic, image: Topic) -> bool:
 
 
 def _camera_name(topic: Topic) -> str:
-    return topic.name.strip("/").removesuffix("/compressed")
+    base, _, last = topic.name.strip("/").rpartition("/")
+    is_transport = base and last in _TRANSPORTS and topic.message_type != IMAGE_TYPES[0]
+    return base if is_transport else topic.name.strip("/")
 
 
 def _namespace(topic: Topic) -> list[str]:
@@ -89,11 +110,6 @@ def _closeness(first: Topic, second: Topic) -> int:
 
 
 def _why_no_camera(topics: Sequence[Topic], depths: Sequence[Topic]) -> str:
-    if videos := [topic for topic in topics if topic.message_type.endswith(_VIDEO_TYPE_NAMES)]:
-        return (
-            "The bag's camera is recorded as video in messages, which is not supported. "
-            f"Republish it as raw or JPEG images:{listing(videos)}"
-        )
     if depths:
         return f"The bag holds only depth, and no camera images:{listing(depths)}"
     if not topics:

@@ -100,15 +100,6 @@ def test_unusable_camera_info_gives_one_warning(tmp_path, info, cause):
     assert len(frames) == 5 and recording.calibration is None and cause in warning
 
 
-@pytest.mark.parametrize("storage", list(StoragePlugin))
-def test_a_cut_bag_is_refused_with_the_way_out(tmp_path, storage):
-    bag = record(tmp_path / "dive", rows(), storage)
-    (file,) = bag.glob("dive.*")
-    file.write_bytes(file.read_bytes()[:30_000])
-    with pytest.raises(InputError, match="repair a copy"):
-        read(bag)
-
-
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

@@ -29,8 +29,9 @@ from wat3r_core.errors import InputError
 from wat3r_core.frames import Altitude, Frame, Pressure, Velocity
 from wat3r_core.readers.bag_file import Record
 from wat3r_core.readers.bag_sensors import in_working_order
+from wat3r_core.readers.messages import IMAGE_TYPES
 from wat3r_core.readers.recording import open_recording
-from wat3r_core.readers.topics import IMAGE_TYPES, Topic
+from wat3r_core.readers.topics import Topic
 from wat3r_core.settings import Settings
 
 TIMES_S = [tick / 10 for tick in range(60)]

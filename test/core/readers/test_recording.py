@@ -14,7 +14,7 @@ from wat3r_core.readers.recording import open_recording
         ("dive.bag", b"", "Cannot read the bag"),
         ("dive.mcap", b"\x89MCAP0\r\n", "Cannot read the bag"),
         ("dive.db3", b"not a database" * 99, "Cannot read the bag"),
-        ("dive.db3.zstd", b"", "bag's folder"),
+        ("dive.db3.zstd", b"", "is empty"),
         ("still.png", encoded(picture()), "single image"),
     ],
     ids=range(8),

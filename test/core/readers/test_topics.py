@@ -5,7 +5,9 @@ from wat3r_core.readers.topics import Topic, choose_camera_info_topic, choose_im
 
 
 def topic(name, count=10):
-    kinds = {"compressed": "CompressedImage", "camera_info": "CameraInfo", "ffmpeg": "FFMPEGPacket"}
+    if name.endswith("/ffmpeg"):
+        return Topic(name, "ffmpeg_image_transport_msgs/msg/FFMPEGPacket", count)
+    kinds = {"compressed": "CompressedImage", "camera_info": "CameraInfo"}
     return Topic(name, f"sensor_msgs/msg/{kinds.get(name.split('/')[-1], 'Image')}", count)
 
 
@@ -20,6 +22,14 @@ def test_raw_and_compressed_are_one_camera_and_the_fuller_one_wins():
     assert choose(others, "cam/image") == "/cam/image/compressed"
 
 
+def test_video_is_the_same_camera_and_is_read_only_if_it_is_clearly_fuller():
+    video, jpeg = topic("/cam/image/ffmpeg", 100), topic("/cam/image/compressed", 98)
+    assert choose([video, jpeg, topic("/cam/image", 10)]) == jpeg.name
+    assert choose([video, topic("/cam/image", 10)]) == choose([video], "/cam/image") == video.name
+    assert choose([video, jpeg], video.name) == video.name
+    assert choose_camera_info_topic([video, info := topic("/cam/camera_info")], video) == info
+
+
 @pytest.mark.parametrize(
     ("names", "wanted", "cause"),
     [
@@ -27,7 +37,6 @@ def test_raw_and_compressed_are_one_camera_and_the_fuller_one_wins():
         (["/a/image"], "/b/image", r"(?s)no images on /b/image.*--image-topic.*/a/image"),
         (["/a/image", "/depth"], "/depth", "holds depth"),
         (["/depth"], None, "only depth"),
-        (["/a/ffmpeg"], None, r"(?s)video in messages.*FFMPEGPacket"),
     ],
 )
 def test_no_clear_choice_is_refused(names, wanted, cause):

@@ -1,0 +1,155 @@
+"""One file of a bag, which is open only while it is needed."""
+
+from collections import Counter
+from collections.abc import Iterator, Set
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import heapify, heappop, heapreplace
+from operator import itemgetter
+
+from wat3r_core.readers.containers.compression import unpacked_file
+from wat3r_core.readers.containers.mcap_file import McapStore
+from wat3r_core.readers.containers.metadata import TopicKey
+from wat3r_core.readers.containers.names import PartName
+from wat3r_core.readers.containers.ros1_file import Ros1Store
+from wat3r_core.readers.containers.sqlite_file import SqliteStore
+from wat3r_core.readers.containers.store import (
+    DAMAGED,
+    Block,
+    Channel,
+    Contents,
+    Fault,
+    Message,
+    Store,
+)
+
+_STORES: dict[str, type[McapStore | SqliteStore | Ros1Store]] = {
+    "mcap": McapStore,
+    "db3": SqliteStore,
+    "bag": Ros1Store,
+}
+_MAX_OPEN_FILES = 8
+# Where more blocks than this overlap in time, some are read again.
+_MAX_HELD_BLOCKS = 16
+
+# The record time in nanoseconds, the channel and the serialised message.
+Entry = tuple[int, Channel, bytes | memoryview]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Messages on `topics`, from `start_ns` up to, but not including, `stop_ns`."""
+
+    topics: Set[TopicKey]
+    start_ns: int
+    stop_ns: int
+
+
+class Shelf:
+    """The open parts. Opening one closes those that nobody reads, and deletes their copies."""
+
+    def __init__(self) -> None:
+        self._open: dict[Part, tuple[Store, ExitStack]] = {}
+
+    def store(self, part: "Part") -> Store:
+        if part not in self._open:
+            for other in list(self._open):
+                is_crowded = len(self._open) >= _MAX_OPEN_FILES and not other.name.is_packed
+                if is_crowded or not other.readers:
+                    self._open.pop(other)[1].close()
+            with ExitStack() as resources:
+                self._open[part] = part.open(resources), resources.pop_all()
+        return self._open[part][0]
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][1].close()
+
+
+class Part:
+    """`faults` grows as the part is surveyed and read. `readers` counts the readings under way."""
+
+    def __init__(self, name: PartName, shelf: Shelf) -> None:
+        self.name = name
+        self.faults: dict[Fault, None] = {}
+        self.readers = 0
+        self._shelf = shelf
+        self._unpacking_fault: str | None = None
+
+    @cached_property
+    def counts(self) -> Counter[TopicKey]:
+        counts: Counter[TopicKey] = Counter()
+        for number, channel in self._contents.channels.items():
+            counts[channel.topic, channel.message_type] += self._contents.counts[number]
+        return counts
+
+    @cached_property
+    def times_ns(self) -> tuple[int, int] | None:
+        """Of the first message and the last, if there are any."""
+        if not (blocks := self._contents.blocks):
+            return None
+        return min(block.start_ns for block in blocks), max(block.end_ns for block in blocks)
+
+    def open(self, resources: ExitStack) -> Store:
+        kind, path = _STORES[self.name.container], self.name.path
+        if self.name.is_packed:
+            path, self._unpacking_fault = resources.enter_context(unpacked_file(path, kind.MAGIC))
+        return resources.enter_context(closing(kind(path)))
+
+    def entries(self, query: Query) -> Iterator[Entry]:
+        """In time order."""
+        channels = {
+            number: channel
+            for number, channel in self._contents.channels.items()
+            if (channel.topic, channel.message_type) in query.topics
+        }
+        blocks = [
+            block
+            for block in self._contents.blocks
+            if block.end_ns >= query.start_ns
+            and block.start_ns < query.stop_ns
+            and not block.channels.isdisjoint(channels)
+        ]
+        # Each block's next message, by time. A block that has not been read is at index -1.
+        heap = [(block.start_ns, number, -1) for number, block in enumerate(blocks)]
+        heapify(heap)
+        held: dict[int, list[Message]] = {}
+        self.readers += 1
+        try:
+            while heap:
+                _, number, index = heap[0]
+                if number not in held:
+                    if len(held) == _MAX_HELD_BLOCKS:
+                        held.popitem()
+                    held[number] = self._messages(blocks[number], channels.keys(), query)
+                messages = held[number]
+                if index + 1 < len(messages):
+                    heapreplace(heap, (messages[index + 1][0], number, index + 1))
+                else:
+                    del held[heappop(heap)[1]]
+                if 0 <= index < len(messages):
+                    time_ns, channel, data = messages[index]
+                    yield time_ns, channels[channel], data
+        finally:
+            self.readers -= 1
+
+    @cached_property
+    def _contents(self) -> Contents:
+        if not self.name.path.stat().st_size:
+            contents = Contents(faults=[Fault("is empty", None)])
+        else:
+            contents = self._shelf.store(self).survey()
+        if not contents.faults:
+            if self._unpacking_fault:
+                contents.add_fault(self._unpacking_fault)
+            elif contents.counts.keys() - contents.channels.keys():
+                contents.faults.append(Fault(DAMAGED, None))
+        self.faults |= dict.fromkeys(contents.faults)
+        return contents
+
+    def _messages(self, block: Block, channels: Set[int], query: Query) -> list[Message]:
+        messages, faults = self._shelf.store(self).read(block, channels)
+        self.faults |= dict.fromkeys(faults)
+        wanted = (each for each in messages if query.start_ns <= each[0] < query.stop_ns)
+        return sorted(wanted, key=itemgetter(0))

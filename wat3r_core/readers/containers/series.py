@@ -1,0 +1,134 @@
+"""The parts that one run of a recorder wrote, and how the paths that a user names divide so."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from wat3r_core.errors import InputError
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.readers.containers.metadata import Metadata, TopicKey, read_metadata
+from wat3r_core.readers.containers.names import PartName, in_order, part_name, parts_in
+from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
+
+# ROS 1 bags of several dives may share a folder and be numbered like parts.
+_MAX_PAUSE_NS = 60 * NS_PER_S
+
+
+class PackedParts:
+    """Compressed files in a row, known from their metadata, so that none is unpacked early."""
+
+    def __init__(self, parts: Sequence[Part], metadata: Metadata) -> None:
+        self.counts: Counter[TopicKey] = metadata.counts
+        self.times_ns: tuple[int, int] | None = metadata.start_ns, metadata.end_ns
+        self._parts, self._start_ns = parts, metadata.start_ns
+
+    def entries(self, query: Query) -> Iterator[Entry]:
+        def reaches_start(part: Part) -> bool:
+            return part.times_ns is None or part.times_ns[1] >= query.start_ns
+
+        is_from_start = query.start_ns <= self._start_ns
+        first = 0 if is_from_start else bisect_left(self._parts, True, key=reaches_start)
+        for part in self._parts[first:]:
+            yield from part.entries(query)
+            if part.times_ns and part.times_ns[1] >= query.stop_ns:
+                return
+
+
+Source = Part | PackedParts
+
+
+class Series:
+    """`sources` give the messages of `parts`. `missing` names the parts that should be there."""
+
+    def __init__(self, names: Iterable[PartName], shelf: Shelf, metadata: Metadata | None) -> None:
+        self.parts = [Part(name, shelf) for name in sorted(names, key=in_order)]
+        self._shelf = shelf
+        self._first = self.parts[0].name
+        self._gaps = [
+            (before, before.name.number + 1, after.name.number - 1)
+            for before, after in pairwise(self.parts)
+            if before.name.number is not None
+            and after.name.number is not None
+            and after.name.number > before.name.number + 1
+        ]
+        self.sources: Sequence[Source] = self.parts
+        self.missing = [
+            f"part {first}" if first == last else f"parts {first} to {last}"
+            for _, first, last in self._gaps
+        ]
+        present = {part.name.original for part in self.parts}
+        listed = {name.original for name in metadata.parts} if metadata else set()
+        if metadata and present <= listed:
+            absent = (name for name in metadata.parts if name.original not in present)
+            self.missing = [name.path.name for name in absent]
+            if present == listed and self._first.is_packed and metadata.counts.total():
+                self.sources = [PackedParts(self.parts, metadata)]
+
+    @property
+    def name(self) -> str:
+        return self._first.series or self._first.path.name
+
+    @property
+    def gaps_ns(self) -> list[int]:
+        """When each run of missing parts begins."""
+        return [before.times_ns[1] for before, _, _ in self._gaps if before.times_ns]
+
+    def earlier_parts(self) -> list[Part]:
+        """Those beside it that were not named. If they are compressed, only the first."""
+        first = self._first
+        if not first.number:
+            return []
+        parts = [
+            Part(name, self._shelf)
+            for name in parts_in(first.path.parent)
+            if (name.series, name.container) == (first.series, first.container)
+            and name.number is not None
+            and name.number < first.number
+        ]
+        if not first.is_ros1:
+            return parts[:1] if any(part.name.is_packed for part in parts) else parts
+        later = self.parts[0]
+        for index, part in reversed(list(enumerate(parts))):
+            if not (part.times_ns and later.times_ns):
+                return parts[index + 1 :]
+            if abs(later.times_ns[0] - part.times_ns[1]) > _MAX_PAUSE_NS:
+                return parts[index + 1 :]
+            later = part
+        return parts
+
+
+def find_series(paths: Sequence[Path], shelf: Shelf) -> list[Series]:
+    """Each path is a bag's folder or one of its files."""
+    groups: defaultdict[tuple[Path, str, str], dict[str, PartName]] = defaultdict(dict)
+    metadata: dict[Path, Metadata | None] = {}
+    for path in paths:
+        if path.is_dir():
+            names, metadata[path.resolve()] = _one_dive_in(path), read_metadata(path)
+        else:
+            names = list(filter(None, [part_name(path)]))
+        if not names:
+            raise InputError(f"{path} is not a ROS bag.")
+        for name in names:
+            key = name.path.parent.resolve(), name.series, name.container
+            groups[key].setdefault(name.original, name)
+    return [
+        Series(names.values(), shelf, metadata.get(folder))
+        for (folder, _, _), names in groups.items()
+    ]
+
+
+def _one_dive_in(folder: Path) -> list[PartName]:
+    """ROS 2 gives a bag a folder of its own, while ROS 1 bags lie wherever they were put."""
+    names = parts_in(folder)
+    if ros2 := [name for name in names if not name.is_ros1]:
+        return ros2
+    numbers = {name.number for name in names if name.series == names[0].series} - {None}
+    if len(names) > 1 and len(numbers) < len(names):
+        files = ", ".join(name.path.name for name in names[:8])
+        raise InputError(
+            f"The folder {folder} holds ROS 1 bags that are not one split recording. "
+            f"Name the files that make up the dive. Found: {files}."
+        )
+    return names
