@@ -46,9 +46,9 @@ def transport_loss(topics: CameraTopics) -> str:
 
 def _remedy(topic: ImageTopic) -> str:
     profile = f"FASTRTPS_DEFAULT_PROFILES_FILE={shlex.quote(str(_profile_path()))}"
-    reliable = "Make the publisher reliable. Or, if" if topic.is_best_effort else "If"
+    qos = "Make the publisher reliable" if topic.is_best_effort else "Deepen the publisher's queue"
     return (
-        f"{reliable} it is on this computer, start the publisher with {profile} set. "
+        f"{qos}. Or, if it is on this computer, start the publisher with {profile} set. "
         "Over a network, send smaller or compressed images."
     )
 

@@ -7,8 +7,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+# After Humble the module was renamed, and callbacks were given each message's sequence number.
+IS_AFTER_HUMBLE = find_spec("rclpy.event_handler") is not None
+_events = import_module("rclpy.event_handler" if IS_AFTER_HUMBLE else "rclpy.qos_event")
 
 
 @dataclass(frozen=True)
@@ -17,13 +22,33 @@ class Offer:
     reliable: bool
     latched: bool
 
-    def qos(self, depth: int) -> QoSProfile:
+    def subscribe(
+        self,
+        node: Node,
+        topic: str,
+        receive: Callable[..., None],
+        depth: int,
+        *,
+        on_loss: Callable[[Any], None] | None = None,
+        group: CallbackGroup | None = None,
+    ) -> Any:
+        """`on_loss` gets the middleware's reports of lost messages, if it makes any."""
         reliability, durability = ReliabilityPolicy, DurabilityPolicy
-        return QoSProfile(
+        qos = QoSProfile(
             depth=depth,
             reliability=reliability.RELIABLE if self.reliable else reliability.BEST_EFFORT,
             durability=durability.TRANSIENT_LOCAL if self.latched else durability.VOLATILE,
         )
+        # rclpy's default is to warn of each publisher with another QoS, which we go on to match.
+        events = _events.SubscriptionEventCallbacks(
+            message_lost=on_loss, use_default_callbacks=False
+        )
+        try:
+            return node.create_subscription(
+                self.message_type, topic, receive, qos, callback_group=group, event_callbacks=events
+            )
+        except _events.UnsupportedEventTypeError:
+            return self.subscribe(node, topic, receive, depth, group=group)
 
 
 class Follower:

@@ -6,8 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from rclpy.node import Node
@@ -16,7 +14,7 @@ from sensor_msgs.msg import Image
 
 from wat3r_core.readers.messages import IMAGE_TYPES
 from wat3r_ros.arrivals import Arrival, Encoded, receipt_ns
-from wat3r_ros.follower import Follower, Offer
+from wat3r_ros.follower import IS_AFTER_HUMBLE, Follower, Offer
 from wat3r_ros.transport import LossWatch
 
 SILENCE_S = 2.0
@@ -28,14 +26,10 @@ _COPY_WAIT_S = 0.5
 _STALL_S = 0.3
 _LONG_STALL_S = 2.0
 
-# After Humble the module was renamed, and callbacks were given each message's sequence number.
-_IS_AFTER_HUMBLE = find_spec("rclpy.event_handler") is not None
-_events = import_module("rclpy.event_handler" if _IS_AFTER_HUMBLE else "rclpy.qos_event")
-
 
 def losses_are_reported() -> bool:
     """Whether the middleware is known to report images that it lost, even if all are."""
-    return _IS_AFTER_HUMBLE and "fastrtps" in get_rmw_implementation_identifier()
+    return IS_AFTER_HUMBLE and "fastrtps" in get_rmw_implementation_identifier()
 
 
 @dataclass(frozen=True)
@@ -72,7 +66,9 @@ class ImageTopic:
 
     @property
     def is_best_effort(self) -> bool:
-        return any(not offer.reliable for offer in self.follower.subscriptions)
+        """Whether the images come, or would come, from a best-effort publisher."""
+        offers = self.follower.subscriptions
+        return any(not (offer.reliable or self._is_second_best(offer)) for offer in offers)
 
     @property
     def may_lose_unseen(self) -> bool:
@@ -96,18 +92,13 @@ class ImageTopic:
             sequence = info.get("publication_sequence_number")
             self._receive(_Delivery(offer, arrival, message, sequence))
 
-        subscribe = partial(
-            self._node.create_subscription,
-            offer.message_type,
+        return offer.subscribe(
+            self._node,
             topic,
-            receive if _IS_AFTER_HUMBLE else partial(receive, info={}),
-            offer.qos(_RAW_DEPTH if offer.message_type is Image else _COMPRESSED_DEPTH),
+            receive if IS_AFTER_HUMBLE else partial(receive, info={}),
+            _RAW_DEPTH if offer.message_type is Image else _COMPRESSED_DEPTH,
+            on_loss=partial(self._note_loss, offer),
         )
-        events = _events.SubscriptionEventCallbacks(message_lost=partial(self._note_loss, offer))
-        try:
-            return subscribe(event_callbacks=events)
-        except _events.UnsupportedEventTypeError:
-            return subscribe()
 
     def _note_loss(self, offer: Offer, event: Any) -> None:
         if not self._is_second_best(offer):

@@ -102,10 +102,7 @@ class SensorTopics:
         )
 
     def _subscribe(self, topic: str, offer: Offer) -> Any:
-        qos = offer.qos(_QUEUE_DEPTH)
-        return self._node.create_subscription(
-            offer.message_type, topic, lambda _: None, qos, callback_group=self._group
-        )
+        return offer.subscribe(self._node, topic, lambda _: None, _QUEUE_DEPTH, group=self._group)
 
     def _fault(self, kind: str) -> str:
         follower = self._followers[kind]

@@ -42,7 +42,7 @@ class CameraTopics:
                 if on_camera_info:
                     on_camera_info(topic, info)
 
-            return node.create_subscription(CameraInfo, topic, receive, offer.qos(_INFO_DEPTH))
+            return offer.subscribe(node, topic, receive, _INFO_DEPTH)
 
         image = node.resolve_topic_name("image")
         copies = [] if image.endswith(TRANSPORTS) else [image + each for each in TRANSPORTS]

@@ -81,7 +81,8 @@ def script(monkeypatch):
     script, model = Script(), SimpleNamespace(name="script", device="cpu")
     monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: model)
     monkeypatch.setattr(
-        "wat3r_ros.run.Reconstructor", lambda *_, **__: ScriptedReconstructor(script)
+        "wat3r_ros.run.Reconstructor",
+        lambda _, __, calibration, live: ScriptedReconstructor(script, calibration),
     )
     return script
 
@@ -104,6 +105,21 @@ def start_node(start_vehicle, monkeypatch):
     yield start
     for node in nodes:
         node.close()
+
+
+@pytest.fixture
+def start_camera(script, start_node):
+    """As `start_node`, with scripted poses and the script's CameraInfo."""
+    from support import ros
+    from support.ros_script import CAMERA
+
+    def start(*arguments):
+        vehicle = start_node(*arguments)
+        info = vehicle.advertise(ros.CameraInfo, "camera_info", ros.LATCHED, pause_s=0)
+        info.publish(ros.camera_info(CAMERA))
+        return vehicle
+
+    return start
 
 
 @pytest.fixture

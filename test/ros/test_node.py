@@ -4,13 +4,15 @@ import json
 import threading
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
-from support import ros
+from support import ros, videos
 from support.double import StrongNetwork
 
 from wat3r_core.camera import Camera
 from wat3r_core.models import predictor
+from wat3r_core.readers.messages import stamp_ns
 
 
 @pytest.fixture
@@ -142,6 +144,71 @@ def test_unreadable_images_and_a_wrong_camera_info_are_named_and_the_run_goes_on
     play_until_mapped(vehicle, frames[2:22], lambda frame: images.publish(ros.jpeg_image(frame)))
     assert (vehicle.status["images_unreadable"], vehicle.status["calibrated"]) == ("1", "false")
     assert "is for 640x200 images" in vehicle.status["warnings"]
+
+
+def as_bayer(rgb):
+    mosaic = rgb[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = rgb[::2, ::2, 0], rgb[1::2, 1::2, 2]
+    return mosaic
+
+
+def as_uyvy(rgb):
+    y, u, v = videos.yuv(rgb)
+    return np.stack([np.stack([u[:, ::2], v[:, ::2]], axis=-1).reshape(y.shape), y], axis=-1)
+
+
+ENCODINGS = {
+    "bgr8": lambda rgb: rgb[..., ::-1],
+    "bayer_rggb8": as_bayer,
+    "yuv422": as_uyvy,
+    "rgb16": lambda rgb: (rgb.astype(int) << 4).astype(">u2"),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_red_stays_red_in_the_cloud(start, dive, frames, encoding):
+    vehicle = start()
+    vehicle.advertise(ros.CameraInfo, "camera_info", ros.LATCHED, 0).publish(
+        ros.camera_info(dive.camera)
+    )
+    camera = vehicle.advertise(ros.Image, "image", pause_s=0.2)
+
+    def reddened(frame):
+        return (frame.rgb[..., 1:2] * [0.6, 0.5, 0.2] + [100, 10, 10]).astype(np.uint8)
+
+    def send(frame):
+        samples = ENCODINGS[encoding](reddened(frame))
+        camera.publish(ros.image(samples, encoding, frame.stamp_ns, padding=58))
+
+    play_until_mapped(vehicle, frames[:15], send)
+    cloud = vehicle.wait(lambda: [c for c in vehicle.heard["wat3r/points"] if c.width], "points")[0]
+    xyz, rgb = ros.read_cloud(cloud)
+    (seen,) = (frame for frame in frames if frame.stamp_ns == stamp_ns(cloud.header))
+    x, y = dive.camera.project(xyz).round().astype(int).T
+    assert np.abs(rgb - reddened(seen)[y, x]).mean() < 3
+    assert (rgb[:, 0] > rgb[:, 2] + 80).all()
+
+
+def test_damaged_images_and_a_change_of_size_do_not_break_the_run(start, dive, frames):
+    vehicle = start()
+    vehicle.advertise(ros.CameraInfo, "camera_info").publish(ros.camera_info(dive.camera))
+    camera = vehicle.advertise(ros.Image, "image")
+
+    def send(frame):
+        index = round(frame.stamp_ns / 1e9 * dive.rate_hz)
+        rgb = cv2.resize(frame.rgb, (640, 480)) if index >= 15 else frame.rgb
+        message = ros.raw_image(replace(frame, rgb=rgb[:300] if index == 22 else rgb))
+        if index == 12:
+            message.data = message.data[:-1000]
+        camera.publish(message)
+
+    play_until_mapped(vehicle, frames[:30], send)
+    status = vehicle.status
+    assert (status["state"], status["run"], status["segment"]) == ("tracking", "1", "0")
+    assert status["images_unreadable"] == "1"
+    assert "Dropped 1 frame(s) of another shape" in status["warnings"]
+    posed = [frames[index].stamp_ns for index in range(10, 30) if index not in (12, 22)]
+    assert vehicle.stamps("wat3r/odometry")[-len(posed) :] == posed
 
 
 def test_a_calibration_file_wins_and_images_without_stamps_get_their_arrival_time(

@@ -23,6 +23,7 @@ if not (find_spec("rclpy") and find_spec("tf2_msgs")):
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry, Path
+from rcl_interfaces.msg import Log
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, FluidPressure, Image, PointCloud2
@@ -32,10 +33,13 @@ from tf2_msgs.msg import TFMessage
 from wat3r_ros.conversions import to_camera_info, to_header
 
 PATIENCE_S = 120
-OK, WARN = DiagnosticStatus.OK, DiagnosticStatus.WARN
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 RELIABLE = QoSProfile(depth=100)
 BEST_EFFORT = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED_BEST_EFFORT = QoSProfile(
+    depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL, reliability=ReliabilityPolicy.BEST_EFFORT
+)
 OUTPUTS = {
     "/tf": TFMessage,
     "/diagnostics": DiagnosticArray,
@@ -72,6 +76,17 @@ class Vehicle:
             assert time.monotonic() < deadline, f"Gave up on {what}. Last heard: {self.status}"
             self.executor.spin_once(timeout_sec=0.01)
         return result
+
+    def wait_for_message(self, words):
+        """The diagnostics' message, once it holds `words`."""
+        self.wait(lambda: words in self.status["message"], repr(words))
+        return self.status["message"]
+
+    def listen_to_log(self):
+        """A list that gains each line that is logged."""
+        lines = []
+        self.node.create_subscription(Log, "/rosout", lambda log: lines.append(log.msg), RELIABLE)
+        return lines
 
     def pause(self, seconds):
         end = time.monotonic() + seconds
@@ -130,19 +145,30 @@ class Vehicle:
         return [each for message in self.heard["/tf"] for each in message.transforms]
 
 
+def image(samples, encoding, stamp, label="camera", padding=0):
+    height, width = samples.shape[:2]
+    rows = np.frombuffer(samples.tobytes(), np.uint8).reshape(height, -1)
+    rows = np.pad(rows, ((0, 0), (0, padding)))
+    message = Image(header=to_header(stamp, label), height=height, width=width, encoding=encoding)
+    message.step, message.is_bigendian = rows.shape[1], int(samples.dtype.byteorder == ">")
+    message.data = array.array("B", rows.tobytes())
+    return message
+
+
 def raw_image(frame, label="camera"):
     """As bgr8, so that a swap of red and blue anywhere shows."""
-    height, width, _ = frame.rgb.shape
-    header = to_header(frame.stamp_ns, label)
-    message = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
-    message.data = array.array("B", frame.rgb[..., ::-1].tobytes())
+    return image(frame.rgb[..., ::-1], "bgr8", frame.stamp_ns, label)
+
+
+def compressed(data, label, stamp):
+    message = CompressedImage(header=to_header(stamp, "camera"), format=label)
+    message.data = array.array("B", data)
     return message
 
 
 def jpeg_image(frame):
-    message = CompressedImage(header=to_header(frame.stamp_ns, "camera"), format="jpeg")
-    message.data = array.array("B", cv2.imencode(".jpg", frame.rgb[..., ::-1])[1].tobytes())
-    return message
+    data = cv2.imencode(".jpg", frame.rgb[..., ::-1])[1].tobytes()
+    return compressed(data, "jpeg", frame.stamp_ns)
 
 
 def camera_info(camera):

@@ -83,13 +83,19 @@ class Script:
     runs: list = field(default_factory=list)
     samples: list = field(default_factory=list)
     calls: list = field(default_factory=list)
+    calibrations: list = field(default_factory=list)
+
+    def stamps(self):
+        """Of the newest run's frames."""
+        return [frame.stamp_ns for frame in self.runs[-1]] if self.runs else []
 
 
 class ScriptedReconstructor:
     keyframes, warnings = 0, ()
 
-    def __init__(self, script):
+    def __init__(self, script, calibration):
         self._script, self._frames, self._poses = script, [], []
+        script.calibrations.append(calibration)
         script.runs.append(self._frames)
 
     @property
