@@ -9,9 +9,30 @@ MAX_IMAGE_SIDE_PX = 32_000
 # Holds the largest image as 16-bit RGB. It bounds picture files too.
 MAX_MESSAGE_BYTES = 1 << 30
 
+_TOO_LARGE_TO_GO_ON = 3
+
 
 class TooLargeError(InputError):
     """The input is past a limit. Unlike damage, this is likely to hold for the next image too."""
+
+
+class OversizeWatch:
+    """Refuses a recording whose first few images are too large, to spare reading all the others.
+
+    A single one may be a stray panorama, or have a damaged header.
+    """
+
+    def __init__(self) -> None:
+        self._too_large = 0
+        self._any_fits = False
+
+    def note_fit(self) -> None:
+        self._any_fits = True
+
+    def note_fault(self, error: InputError) -> None:
+        self._too_large += isinstance(error, TooLargeError)
+        if self._too_large == _TOO_LARGE_TO_GO_ON and not self._any_fits:
+            raise error
 
 
 def check_image_size(width: int, height: int) -> None:

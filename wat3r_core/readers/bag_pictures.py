@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wat3r_core.errors import InputError
+from wat3r_core.limits import OversizeWatch
 from wat3r_core.readers.bag_file import BagFile, Record
 from wat3r_core.readers.messages import ImageDecoder, header_of
 from wat3r_core.readers.topics import Topic
@@ -36,7 +37,7 @@ class BagPictures:
     """
 
     def __init__(
-        self, bag: BagFile, topic: Topic, window_ns: tuple[int, int], drop: Callable[[str], None]
+        self, bag: BagFile, topic: Topic, window_ns: tuple[int, int], drop: Callable[[InputError], None]
     ) -> None:
         self.seen = 0
         self._bag, self._topic, self._drop = bag, topic, drop
@@ -44,6 +45,7 @@ class BagPictures:
         self._is_video = any(is_video(message) for _, message in bag.probe(topic, 1))
         self._decoder: ImageDecoder[_Label] = ImageDecoder()
         self._decoder.sample(self._spread())
+        self._sizes = OversizeWatch()
         self._last_ns: int | None = None
         self._skipped = 0
 
@@ -74,8 +76,9 @@ class BagPictures:
             label = stamp_ns(header), header.frame_id, record.received_ns
             return self._wanted(self._decoder.decode(message, label))
         except InputError as error:
+            self._sizes.note_fault(error)
             if is_wanted:
-                self._drop(str(error))
+                self._drop(error)
             return []
         finally:
             self._skipped += is_wanted * (self._decoder.skipped - skipped_before)
@@ -91,6 +94,8 @@ class BagPictures:
             raise
 
     def _wanted(self, decoded: list[tuple[_Label, np.ndarray]]) -> list[Picture]:
+        if decoded:
+            self._sizes.note_fit()
         pictures = (Picture(rgb, *label) for label, rgb in decoded)
         return [picture for picture in pictures if picture.received_ns in self._window_ns]
 

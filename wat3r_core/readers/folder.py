@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame
+from wat3r_core.limits import OversizeWatch
 from wat3r_core.readers.images import read_image, sampled_bit_depth
 from wat3r_core.readers.source import Recording
 
@@ -31,14 +32,18 @@ class FolderRecording(Recording):
             )
 
     def _read(self) -> Iterator[Frame]:
-        bit_depth = sampled_bit_depth(self._files)
+        bit_depth, sizes = sampled_bit_depth(self._files), OversizeWatch()
         for index, file in enumerate(self._files):
             if not self.span.holds(index * NS_PER_S):
                 continue
             try:
-                yield Frame(index * NS_PER_S, read_image(file, bit_depth))
+                rgb = read_image(file, bit_depth)
             except InputError as error:
+                sizes.note_fault(error)
                 self._drop(str(error))
+            else:
+                sizes.note_fit()
+                yield Frame(index * NS_PER_S, rgb)
 
 
 def _natural(path: Path) -> tuple[list[str | int | Decimal], str]:

@@ -72,6 +72,10 @@ class BitDepth:
         peak = self._learn(values)
         full = float(1 << self._bits)
         self._white = min(full, max(_FADE * (self._white or full), peak + 1))
+        if self._white == full and values.max() < full:
+            # The usual case, in which nothing clips, has a faster way.
+            shifted = np.empty(values.shape, np.uint8)
+            return np.right_shift(values, self._bits - 8, out=shifted, casting="unsafe")
         return cv2.convertScaleAbs(values, alpha=256 / self._white, beta=_ROUND_DOWN)
 
     def _learn(self, values: np.ndarray) -> int:
@@ -90,7 +94,7 @@ class BitDepth:
 
 def sample_places(count: int) -> list[int]:
     """Which of a recording's images to look at ahead: few enough to add little to its reading."""
-    wanted = min(max(count // 16, 3), 16, count)
+    wanted = min(max(count // 16, 6), 16, count)
     return np.linspace(0, count - 1, wanted, dtype=int).tolist()
 
 

@@ -8,7 +8,7 @@ from av.container import InputContainer
 
 from wat3r_core.errors import InputError
 from wat3r_core.limits import check_image_size
-from wat3r_core.readers.video_frames import DECODER_LIMITS
+from wat3r_core.readers.video_frames import decoder_limits
 
 # FFmpeg draws text files as video with these.
 _TEXT_CODECS = ("ansi", "bintext", "xbin", "idf")
@@ -26,7 +26,7 @@ def open_video(path: Path, resources: ExitStack) -> tuple[InputContainer, av.Vid
         container = av.open(
             file,
             "r",
-            options=DECODER_LIMITS,
+            options=decoder_limits(),
             container_options={"protocol_whitelist": "none"},
             metadata_errors="replace",
         )
@@ -39,7 +39,7 @@ def open_video(path: Path, resources: ExitStack) -> tuple[InputContainer, av.Vid
     if stream.codec_context.name in _TEXT_CODECS:
         raise InputError(f"{refusal}: it is text.")
     check_image_size(stream.codec_context.width, stream.codec_context.height)
-    stream.codec_context.options = dict(DECODER_LIMITS)
+    stream.codec_context.options = decoder_limits()
     stream.thread_type = "AUTO"
     return container, stream
 

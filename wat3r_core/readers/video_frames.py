@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from wat3r_core.limits import MAX_IMAGE_PIXELS
+from wat3r_core import limits
 
-# Makes a decoder refuse an oversized frame before it allocates one.
-DECODER_LIMITS = {"max_pixels": str(MAX_IMAGE_PIXELS)}
+
+def decoder_limits() -> dict[str, str]:
+    """Options that make a decoder refuse an oversized frame before it allocates one."""
+    return {"max_pixels": str(limits.MAX_IMAGE_PIXELS)}
 
 
 class FrameConverter:

@@ -15,7 +15,7 @@ from wat3r_core.readers.bitstream import (
     split_units,
     syntax_for,
 )
-from wat3r_core.readers.video_frames import DECODER_LIMITS
+from wat3r_core.readers.video_frames import decoder_limits
 
 Label = TypeVar("Label")
 
@@ -102,7 +102,7 @@ class PacketDecoder(Generic[Label]):
         self.restart()
         context = av.CodecContext.create(syntax.codec, "r")
         assert isinstance(context, av.VideoCodecContext)
-        context.options = {"err_detect": "explode", **DECODER_LIMITS}
+        context.options = {"err_detect": "explode", **decoder_limits()}
         # Threads that take a frame each add delay, and H.264's slice threads hide their errors.
         context.thread_type = "NONE" if isinstance(syntax, H264) else "SLICE"
         self._syntax, self._context, self._held = syntax, context, {}

@@ -54,7 +54,7 @@ def test_true_colours_and_times_at_a_variable_rate(tmp_path, suffix):
     ],
 )
 def test_codecs_depths_and_ranges(tmp_path, name, encoder, pixels, matrix, full_range):
-    path = write_video(tmp_path / name, [RGB] * 2, None, encoder, "", pixels, matrix, full_range)
+    path = write_video(tmp_path / name, [RGB] * 6, None, encoder, "", pixels, matrix, full_range)
     frames, warnings = read(path)
     assert difference(frames[1].rgb, RGB) < 2.5 and warnings == []
 
@@ -169,7 +169,7 @@ def test_a_playlist_opens_neither_files_nor_the_network(tmp_path):
             server.accept()
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".h264"])
 def test_too_large_a_video_is_refused(tmp_path, suffix, monkeypatch):
     path = write_video(tmp_path / f"a{suffix}", [RGB] * 3)
     monkeypatch.setattr(limits, "MAX_IMAGE_PIXELS", 1000)
