@@ -8,6 +8,7 @@ import numpy as np
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame, Sample
+from wat3r_core.limits import TooLargeError
 from wat3r_core.readers.bag_file import BagFile, Record
 from wat3r_core.readers.bag_pictures import BagPictures, Picture
 from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
@@ -29,6 +30,8 @@ from wat3r_core.settings import Settings
 _LEAD_IN_NS = 3 * NS_PER_S
 # TF and sensors are read for this long after a span, so that they enclose its last image.
 _LEAD_OUT_NS = NS_PER_S
+# One image past the limits may be damage. This many at the start are the camera.
+_OVERSIZED_IMAGES = 3
 
 
 class BagRecording(Recording):
@@ -58,7 +61,13 @@ class BagRecording(Recording):
         """From a short pass of its own, which reads no sensors."""
         if self._first_picture is None:
             faults: list[str] = []
-            pictures = BagPictures(self.bag, self.topic, self._window_ns, faults.append)
+
+            def note(fault: InputError) -> None:
+                faults.append(str(fault))
+                if isinstance(fault, TooLargeError) and len(faults) >= _OVERSIZED_IMAGES:
+                    raise InputError(f"The images on {self.topic.name} are too large. {fault}")
+
+            pictures = BagPictures(self.bag, self.topic, self._window_ns, note)
             records = self.bag.records([self.topic], *self._reading_window_ns)
             with closing(pictures.of(records)) as found:
                 picture = next(found, None)
@@ -87,7 +96,9 @@ class BagRecording(Recording):
         first_ns = max(self._first_image_ns, self._window_ns[0])
         self._sensors.rig.set_clock(first_ns + self._stamps.lead_ns, first_ns)
         self._sensors.learn_static_tf(self._reading_window_ns[0])
-        pictures = BagPictures(self.bag, self.topic, self._window_ns, self._drop)
+        pictures = BagPictures(
+            self.bag, self.topic, self._window_ns, lambda fault: self._drop(str(fault))
+        )
         records = self.bag.records([self.topic, *self._sensors.topics], *self._reading_window_ns)
         try:
             try:

@@ -172,7 +172,7 @@ class BagFile:
             elif at_ns is None:
                 yield f"{said} Messages are lost, and the rest is used."
             elif cause == CUT:
-                yield f"{said} It is used up to {self._elapsed(at_ns)}, and what followed is lost."
+                yield f"{said} It is used up to {self._elapsed(at_ns)}, and anything later is lost."
             else:
                 yield f"{said} Messages are lost, as at {self._elapsed(at_ns)}. The rest is used."
 

@@ -37,7 +37,11 @@ class BagPictures:
     """
 
     def __init__(
-        self, bag: BagFile, topic: Topic, window_ns: tuple[int, int], drop: Callable[[InputError], None]
+        self,
+        bag: BagFile,
+        topic: Topic,
+        window_ns: tuple[int, int],
+        drop: Callable[[InputError], None],
     ) -> None:
         self.seen = 0
         self._bag, self._topic, self._drop = bag, topic, drop

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame
+from wat3r_core.readers.calibration_choice import ChosenCalibration
 from wat3r_core.readers.source import WHOLE, Recording, Span
+from wat3r_core.settings import Settings
 
 _NUMBER = re.compile(r"\d+")
 
@@ -27,8 +29,13 @@ class Chapters(Recording):
                 chapter = open_chapter(path, resources)
                 counts.append(chapter.frame_count)
                 self._durations_s.append(chapter.duration_s)
+        self._current = chapter
         self.frame_count = sum(filter(None, counts)) if all(counts) else None
         self.duration_s = sum(filter(None, self._durations_s)) if all(self._durations_s) else None
+
+    def _choose_calibration(self, settings: Settings, size: tuple[int, int]) -> ChosenCalibration:
+        """As the chapter with the first picture would."""
+        return self._current._choose_calibration(settings, size)
 
     def _read(self) -> Iterator[Frame]:
         offset_ns = 0
@@ -50,7 +57,7 @@ class Chapters(Recording):
 
     def _frames(self, path: Path, span: Span) -> Iterator[Frame]:
         with ExitStack() as resources:
-            chapter = self._open_chapter(path, resources)
+            chapter = self._current = self._open_chapter(path, resources)
             chapter.select(span)
             try:
                 with closing(chapter.stream()) as stream:

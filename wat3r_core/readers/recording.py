@@ -87,6 +87,8 @@ def _open_footage(path: Path, resources: ExitStack) -> Recording:
         return FolderRecording(path)
     if _is_image(path):
         raise InputError(f"{path} is a single image. Name the folder that holds the sequence.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
     from wat3r_core.readers.video import VideoRecording
 
     return VideoRecording(path, resources)

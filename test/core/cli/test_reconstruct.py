@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
+from support import bags
 from support.dives import CAMERA, bend, render, silt
 from support.double import StrongNetwork
 from support.scoring import ate, paired, read_tum
@@ -219,3 +220,32 @@ def test_refine_and_mask_reach_the_settings(wat3r, tmp_path, monkeypatch):
     for words in ("", "--refine --mask m.png", "--set refine=true"):
         wat3r("reconstruct", "bag", "--out", "run", *words.split())
     assert [(s.refine, s.mask) for s in given] == [(False, ""), (True, "m.png"), (True, "")]
+
+
+def test_a_span_of_several_parts_and_a_loss_told_once_before_the_run(
+    wat3r, tmp_path, monkeypatch, capsys
+):
+    first, _, last = bags.write_split(tmp_path / "dive", bags.dive(14), "db3")
+    early, fed = [], []
+
+    def load_predictor(_):
+        early.append(capsys.readouterr().err)
+        return StrongNetwork(bend()[0])
+
+    monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", load_predictor)
+    monkeypatch.setattr(
+        "wat3r_core.reconstructor.Reconstructor.add_frame", lambda _, f: fed.append(f)
+    )
+    _, _, errors = wat3r("reconstruct", last, first, "--out", "run", "--start", 0.2, "--end", 1.1)
+    assert bags.indices(fed) == [2, 3, 9, 10]
+    assert early[0].count("lacks part 1") == 1 and "lacks part 1" not in errors
+    assert any("lacks part 1" in warning for warning in summary_of(tmp_path / "run")["warnings"])
+
+
+def test_a_run_is_not_written_among_a_bags_files(wat3r, tmp_path):
+    part, *_ = bags.write_split(tmp_path / "dive", bags.dive(2))
+    before = bags.snapshot(part.parent)
+    for source in (part, part.parent):
+        status, _, errors = wat3r("reconstruct", source, "--out", "dive")
+        assert status == 2 and "the bag's own folder" in errors
+    assert bags.snapshot(part.parent) == before

@@ -8,6 +8,7 @@ import pytest
 from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from support.bags import write_split
 from support.image_messages import image, picture
 from support.sensor_messages import (
     MOUNTS,
@@ -30,7 +31,7 @@ from wat3r_core.frames import Altitude, Frame, Pressure, Velocity
 from wat3r_core.readers.bag_file import Record
 from wat3r_core.readers.bag_sensors import in_working_order
 from wat3r_core.readers.messages import IMAGE_TYPES
-from wat3r_core.readers.recording import open_recording
+from wat3r_core.readers.recording import Span, open_recording
 from wat3r_core.readers.topics import Topic
 from wat3r_core.settings import Settings
 
@@ -184,3 +185,18 @@ def test_waiting_images_are_bounded_in_bytes_and_survive_damage():
             given.append(each.received_ns)
             assert len(read_so_far) - len(given) <= 2
     assert given == read_so_far
+
+
+def test_a_later_part_and_a_span_have_the_mounts_of_their_time(tmp_path):
+    moved = [("/tf_static", 1, tf(link("base_link", "camera_optical", pose(0.4) @ OPTICAL, 1)))]
+    content = sorted(
+        chain(STATIC, moved, each("/image", photo), each("/dvl", twist)), key=lambda row: row[1]
+    )
+    parts = write_split(tmp_path, [(name, ns(t), m) for name, t, m in content], per_part=102)
+    for path, span in ((parts[1], Span()), (tmp_path, Span(5))):
+        with open_recording(path, settings=Settings(), span=span) as recording:
+            items = list(recording.stream())
+        assert times_s(only(Frame, items)) == times_s(only(Velocity, items))[-10:] == TIMES_S[50:]
+        assert recording.warnings == []
+        mount = only(Frame, items)[0].base_from_camera
+        np.testing.assert_allclose(mount, pose(0.4) @ OPTICAL, atol=1e-9)

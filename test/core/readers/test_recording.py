@@ -8,7 +8,7 @@ from wat3r_core.readers.recording import open_recording
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("dive.mp4", b"", "not a readable video"),
+        ("dive.mp4", b"", "is empty"),
         ("dive.mp4", b"not a video" * 99, "not a readable video"),
         ("notes.txt", b"A good dive.\n" * 999, "not a readable video"),
         ("dive.bag", b"", "Cannot read the bag"),

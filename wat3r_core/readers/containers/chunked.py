@@ -39,6 +39,9 @@ _MAX_DESCRIPTION_BYTES = 16 << 20
 # What is left of a cut chunk has no length to check against.
 _MAX_CUT_CHUNK_BYTES = 256 << 20
 
+# A longer record counts only if another follows it: a damaged length would leap over sound ones.
+_TRUSTED_BYTES = 64 << 10
+
 
 class Kind(Enum):
     MESSAGE = auto()
@@ -151,6 +154,8 @@ class ChunkedStore(Store):
             data = unpack(codec, data, _MAX_CUT_CHUNK_BYTES) if codec else data
         elif size > _MAX_CHUNK_BYTES:
             raise DamageError(TOO_LARGE)
+        elif head.end - head.body > (2 * size + HEAD_BYTES if codec else size):
+            raise DamageError
         else:
             data = self._body(position, head, _MAX_CHUNK_BYTES)
             data = unpack(codec, data, size) if codec else data
@@ -187,12 +192,14 @@ class ChunkedStore(Store):
                     loose.end_block()
                     return contents
                 position = self._scan_record(position, head, contents, loose)
-            except MALFORMED:
+            except MALFORMED as error:
                 loose.end_block()
-                # The messages within a cut chunk have been counted.
+                cause = error.cause if isinstance(error, DamageError) else DAMAGED
+                # The messages within a broken chunk have been counted.
                 channels = set() if is_chunk else contents.channels.keys()
-                if (position := self._resumption(position + 1, channels)) is not None:
-                    contents.add_fault(DAMAGED)
+                position = self._resumption(position + 1, channels)
+                if position is not None or cause != DAMAGED:
+                    contents.add_fault(cause)
         loose.end_block()
         contents.add_fault(DAMAGED if self._is_closed() else CUT)
         return contents
@@ -207,6 +214,12 @@ class ChunkedStore(Store):
             self._scan_chunk(position, head, contents)
         if end > self._file.written_size:
             raise DamageError
+        if (
+            head.kind is not Kind.CHUNK
+            and head.end > _TRUSTED_BYTES
+            and end < self._file.written_size
+        ):
+            self._head_at(end)
         if head.kind is Kind.MESSAGE:
             loose.add(position, head.time_ns, head.channel, head.end)
         elif head.kind is Kind.DESCRIPTION:
@@ -233,18 +246,15 @@ class ChunkedStore(Store):
         return position
 
     def _scan_chunk(self, position: int, head: Head, contents: Contents) -> None:
-        messages, cause = Gatherer(contents), None
+        messages = Gatherer(contents)
         try:
             for inner, record in self._unchunked(position, head):
                 if inner.kind is Kind.MESSAGE:
                     messages.add(position, inner.time_ns, inner.channel, inner.end)
                 elif inner.kind is Kind.DESCRIPTION:
                     self._describe(record, contents)
-        except MALFORMED as error:
-            cause = error.cause if isinstance(error, DamageError) else DAMAGED
-        messages.end_block()
-        if cause:
-            contents.add_fault(cause)
+        finally:
+            messages.end_block()
 
     def _resumption(self, start: int, channels: Set[int]) -> int | None:
         """The next chunk, or the first of two messages in a row on `channels`."""

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,18 @@ _STEP_BYTES = 8 << 20
 # zstd unpacks a byte to 32 KiB at most, so one of these pieces to 128 MiB.
 _PIECE_BYTES = 4096
 _SPARE_DISK_BYTES = 256 << 20
+# Only blank images pack tighter than this, and they may: up to the size of the largest message.
+_MAX_FILE_RATIO = 2000
 
 
 def unpack(codec: str, packed: bytes | memoryview, limit_bytes: int) -> bytes:
     """As much as `packed` holds, which may be cut. More than `limit_bytes` is damage."""
-    pieces, room = [], limit_bytes + 1
+    unpacked, room = BytesIO(), limit_bytes + 1
     try:
         if codec == "zstd":
             reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
             while room and (piece := reader.read(min(room, _STEP_BYTES))):
-                pieces.append(piece)
-                room -= len(piece)
+                room -= unpacked.write(piece)
         elif codec in ("lz4", "bz2"):
             stream: Any = (
                 lz4.frame.LZ4FrameDecompressor() if codec == "lz4" else bz2.BZ2Decompressor()
@@ -44,15 +46,14 @@ def unpack(codec: str, packed: bytes | memoryview, limit_bytes: int) -> bytes:
             while room and not stream.eof:
                 if not (piece := stream.decompress(packed, min(room, _STEP_BYTES))):
                     break
-                pieces.append(piece)
-                room, packed = room - len(piece), b""
+                room, packed = room - unpacked.write(piece), b""
         else:
             raise DamageError(f"has a chunk in the unknown compression {codec!r}")
     except _FAULTS as error:
         raise DamageError from error
     if not room:
         raise DamageError(TOO_LARGE if limit_bytes >= MAX_MESSAGE_BYTES else DAMAGED)
-    return b"".join(pieces)
+    return unpacked.getvalue()
 
 
 def unpack_message(packed: bytes | memoryview) -> bytes:
@@ -72,11 +73,14 @@ def unpacked_file(path: Path, magic: bytes) -> Iterator[tuple[Path, str | None]]
     with tempfile.TemporaryDirectory(prefix="wat3r-", dir=_scratch_folder()) as folder:
         copy, cause = Path(folder, path.stem), None
         room = shutil.disk_usage(folder).free - _SPARE_DISK_BYTES
+        plausible_bytes = max(_MAX_FILE_RATIO * path.stat().st_size, MAX_MESSAGE_BYTES)
         with copy.open("wb") as file:
             try:
                 for piece in _pieces(path):
                     if not file.tell() and not magic.startswith(piece[: len(magic)]):
                         raise DamageError
+                    if file.tell() + len(piece) > plausible_bytes:
+                        raise DamageError(f"unpacks to over {_MAX_FILE_RATIO} times its size")
                     if file.tell() + len(piece) > room:
                         raise InputError(
                             f"There is no room to unpack {path.name} in {Path(folder).parent}. "

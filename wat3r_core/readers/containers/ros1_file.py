@@ -20,6 +20,12 @@ from wat3r_core.readers.containers.store import Channel, Contents, DamageError
 
 _UINT32 = struct.Struct("<I")
 _PAIR = struct.Struct("<II")
+# A message's head with its three fields in any order, which is quicker to read so.
+_USUAL_MESSAGE = re.compile(
+    rb"\x26\0{3}(?:\x04\0{3}(op=\x02)|\x09\0{3}conn=(.{4})|\x0d\0{3}time=(.{8})){3}(.{4})",
+    re.DOTALL,
+)
+_MESSAGE = struct.Struct("<4I")
 # The index of a terabyte in chunks of the usual size.
 _MAX_INDEX_BYTES = 256 << 20
 _KINDS = {
@@ -72,6 +78,10 @@ class Ros1Store(ChunkedStore):
         return contents if is_complete else None
 
     def _head(self, data: bytes | memoryview, offset: int) -> Head:
+        if (usual := _USUAL_MESSAGE.match(data, offset)) and usual[1] and usual[2] and usual[3]:
+            channel, seconds, nanoseconds, size = _MESSAGE.unpack(usual[2] + usual[3] + usual[4])
+            body = usual.end() - offset
+            return Head(Kind.MESSAGE, body, body + size, channel, seconds * NS_PER_S + nanoseconds)
         fields, body, end = _record(data, offset)
         opcode = _number(fields[b"op"])
         if opcode == RecordType.MSGDATA:

@@ -1,7 +1,7 @@
 """A ROS 2 bag's SQLite file."""
 
 from collections.abc import Iterator, Set
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,8 @@ class SqliteStore(Store):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = FileBytes(path)
-        self._database = connect(path)
+        self._resources = ExitStack()
+        self._file = self._resources.enter_context(closing(FileBytes(path)))
 
     def survey(self) -> Contents:
         try:
@@ -67,8 +67,8 @@ class SqliteStore(Store):
                     contents.add_fault(CUT)
                 return contents
         contents = Contents(self._channels())
-        last_id = self._survey_pages(contents)
         with suppress(*_MALFORMED):
+            last_id = self._survey_pages(contents)
             if has_beside(self._path, LOG):
                 self._survey_rows(contents, last_id)
         contents.add_fault(DAMAGED if is_whole else CUT)
@@ -90,8 +90,13 @@ class SqliteStore(Store):
         return messages, faults
 
     def close(self) -> None:
-        self._database.close(force=True)
-        self._file.close()
+        self._resources.close()
+
+    @cached_property
+    def _database(self) -> apsw.Connection:
+        connection = connect(self._path, self._pages.count * self._pages.size)
+        self._resources.callback(connection.close, force=True)
+        return connection
 
     @cached_property
     def _pages(self) -> Pages:

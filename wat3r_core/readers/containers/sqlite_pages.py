@@ -14,9 +14,9 @@ from wat3r_core.readers.containers.store import DamageError
 
 MAGIC = b"SQLite format 3\0"
 
-# The page size, the bytes reserved in each page, the change counter, the number of pages, and the
-# change at which that number was written.
-_HEADER = struct.Struct(">16xH2xB3xII60xI")
+# The page size, the bytes reserved in each page, the change counter, the numbers of pages and of
+# free pages, and the change at which the number of pages was written.
+_HEADER = struct.Struct(">16xH2xB3xII4xI52xI")
 _TABLE_LEAF = 13
 _LEAF = struct.Struct(">3xH3x")
 _LINK = struct.Struct(">I")
@@ -43,14 +43,14 @@ class Pages:
         header = file.read(0, _HEADER.size)
         if len(header) < _HEADER.size or not header.startswith(MAGIC):
             raise DamageError
-        size, reserved, change, listed, listed_at = _HEADER.unpack(header)
+        size, reserved, change, listed, free, listed_at = _HEADER.unpack(header)
         self.size = 65536 if size == 1 else size
         if self.size < 512 or self.size.bit_count() != 1:
             raise DamageError
         self._file, self._usable = file, self.size - reserved
         self.listed = listed if change == listed_at else 0
-        # A sound file may end in one page of zeros, as the end of a black image. Never in two.
-        is_zero_filled = file.size - file.written_size >= 2 * self.size
+        # A sound file may end in one page of zeros, from a black image. More are deleted rows.
+        is_zero_filled = not free and file.size - file.written_size >= 2 * self.size
         self.count = (file.written_size if is_zero_filled else file.size) // self.size
 
     def rows(self, number: int) -> Iterator[Row]:
