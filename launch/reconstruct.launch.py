@@ -18,7 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 # An argument that is left empty changes nothing, so the values of a `config` file hold.
 ARGUMENTS = {
-    "image": "The image topic, raw or compressed.",
+    "image": "The image topic: raw, compressed or video.",
     "camera_info": "The CameraInfo topic, if it is not beside the image's.",
     "imu": "The Imu topic, or off.",
     "pressure": "The FluidPressure topic of a sensor in the water, or off.",

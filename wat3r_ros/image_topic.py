@@ -54,11 +54,11 @@ class ImageTopic:
         self._node, self._on_message = node, on_message
         self._losses = LossWatch(is_reported=losses_are_reported())
         self._heard_s = self._reliably_heard_s = self._attended_s = -math.inf
-        self._passed: dict[int, Offer] = {}
+        self._passed: dict[int, tuple[Offer, float]] = {}
         self._waiting: deque[_Delivery] = deque()
         self._number = 0
         self._sequence: int | None = None
-        self._may_have_missed = False
+        self._may_have_missed = self._reliably_lost = False
 
     @property
     def is_live(self) -> bool:
@@ -66,9 +66,9 @@ class ImageTopic:
 
     @property
     def is_best_effort(self) -> bool:
-        """Whether the images come, or would come, from a best-effort publisher."""
-        offers = self.follower.subscriptions
-        return any(not (offer.reliable or self._is_second_best(offer)) for offer in offers)
+        """Whether a best-effort publisher is there to blame for what is missing."""
+        is_there = any(not offer.reliable for offer in self.follower.subscriptions)
+        return is_there and not self._reliably_lost
 
     @property
     def may_lose_unseen(self) -> bool:
@@ -92,6 +92,8 @@ class ImageTopic:
             sequence = info.get("publication_sequence_number")
             self._receive(_Delivery(offer, arrival, message, sequence))
 
+        if offer.reliable:
+            self._reliably_heard_s = time.monotonic()
         return offer.subscribe(
             self._node,
             topic,
@@ -101,8 +103,10 @@ class ImageTopic:
         )
 
     def _note_loss(self, offer: Offer, event: Any) -> None:
+        if offer.reliable:
+            self._reliably_heard_s = time.monotonic()
         if not self._is_second_best(offer):
-            self._may_have_missed = True
+            self._may_have_missed, self._reliably_lost = True, offer.reliable
             self._losses.note_loss(event.total_count_change, time.monotonic())
 
     def _receive(self, delivery: _Delivery) -> None:
@@ -125,16 +129,24 @@ class ImageTopic:
 
     def _pass(self, delivery: _Delivery) -> None:
         offer, arrival = delivery.offer, delivery.arrival
-        if self._passed.setdefault(arrival.fingerprint, offer) != offer:
-            return  # Another subscription brought it already.
-        if len(self._passed) > _REMEMBERED:
-            del self._passed[next(iter(self._passed))]
+        if self._is_copy(offer, arrival):
+            return
         if delivery.sequence is not None:
             self._may_have_missed = delivery.sequence - 1 != self._sequence
         self._number += 1 + self._may_have_missed
         self._sequence, self._may_have_missed = delivery.sequence, False
         self._losses.note_arrival(arrival, len(delivery.message.data), reliable=offer.reliable)
         self._on_message(Encoded(arrival, delivery.message, self._number))
+
+    def _is_copy(self, offer: Offer, arrival: Arrival) -> bool:
+        """Whether another subscription has just brought it. Later, it is a bag played again."""
+        first, first_s = self._passed.get(arrival.fingerprint, (offer, -math.inf))
+        if first != offer and arrival.received_s - first_s < SILENCE_S:
+            return True
+        self._passed[arrival.fingerprint] = offer, arrival.received_s
+        if len(self._passed) > _REMEMBERED:
+            del self._passed[next(iter(self._passed))]
+        return False
 
     def _attend(self) -> float:
         """The time now. If the executor has been away, the middleware's queue may have run over."""
