@@ -52,7 +52,7 @@ setup(
         shared("config", "*.yaml", "*.rviz", "*.xml"),
     ],
     install_requires=[
-        "apsw>=3.43",
+        "apsw>=3.44",
         "av>=12",
         "gtsam>=4.3a1",
         "huggingface_hub>=0.25",

@@ -10,8 +10,8 @@ from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
 from support.image_messages import camera_info, image
+
 from wat3r_core.readers.recording import open_recording
 from wat3r_core.readers.video_messages import DEFINITIONS
 

@@ -132,11 +132,9 @@ def _check_out(out: Path, sources: Sequence[Path]) -> None:
     from wat3r_core.readers.recording import is_bag
 
     for source in filter(is_bag, sources):
-        is_own_folder = source.is_dir() or (source.parent / METADATA).exists()
-        if (
-            is_own_folder
-            and out.resolve() == (source if source.is_dir() else source.parent).resolve()
-        ):
+        folder = source if source.is_dir() else source.parent
+        is_own = source.is_dir() or (folder / METADATA).exists()
+        if is_own and out.resolve() == folder.resolve():
             raise InputError(f"{out} is the bag's own folder. Give --out a folder for the run.")
 
 

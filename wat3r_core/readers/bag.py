@@ -8,7 +8,6 @@ import numpy as np
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame, Sample
-from wat3r_core.limits import TooLargeError
 from wat3r_core.readers.bag_file import BagFile, Record
 from wat3r_core.readers.bag_pictures import BagPictures, Picture
 from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
@@ -30,8 +29,6 @@ from wat3r_core.settings import Settings
 _LEAD_IN_NS = 3 * NS_PER_S
 # TF and sensors are read for this long after a span, so that they enclose its last image.
 _LEAD_OUT_NS = NS_PER_S
-# One image past the limits may be damage. This many at the start are the camera.
-_OVERSIZED_IMAGES = 3
 
 
 class BagRecording(Recording):
@@ -54,27 +51,20 @@ class BagRecording(Recording):
         self._stamps = ImageStamps(self.topic.name, first, self._sensors.leads_ns())
         self._first_image_ns = first[0][1] if first else bag.start_ns
         self._first_picture: np.ndarray | None = None
-        self._state_losses()
-        self.warnings += self._stamps.warnings
+        self._state([*bag.losses, *self._stamps.warnings])
 
     def first_picture(self) -> np.ndarray:
         """From a short pass of its own, which reads no sensors."""
         if self._first_picture is None:
             faults: list[str] = []
-
-            def note(fault: InputError) -> None:
-                faults.append(str(fault))
-                if isinstance(fault, TooLargeError) and len(faults) >= _OVERSIZED_IMAGES:
-                    raise InputError(f"The images on {self.topic.name} are too large. {fault}")
-
-            pictures = BagPictures(self.bag, self.topic, self._window_ns, note)
+            pictures = BagPictures(self.bag, self.topic, self._window_ns, faults.append)
             records = self.bag.records([self.topic], *self._reading_window_ns)
             with closing(pictures.of(records)) as found:
                 picture = next(found, None)
-            self._state_losses()
+            self._state(self.bag.losses)
             if picture is None:
-                for fault in faults[:1]:
-                    self._drop(fault)
+                if faults:
+                    self._drop(faults[0])
                 self.warnings += pictures.warnings
                 raise self._no_frame()
             self._first_picture = picture.rgb
@@ -90,15 +80,14 @@ class BagRecording(Recording):
         return start_ns - _LEAD_IN_NS, stop_ns + _LEAD_OUT_NS
 
     def _in_span(self) -> Generator[Frame | Sample, None, None]:
+        """A stamp says nothing of the span here, and `_read` keeps to it."""
         yield from self._read()
 
     def _read(self) -> Iterator[Frame | Sample]:
         first_ns = max(self._first_image_ns, self._window_ns[0])
         self._sensors.rig.set_clock(first_ns + self._stamps.lead_ns, first_ns)
         self._sensors.learn_static_tf(self._reading_window_ns[0])
-        pictures = BagPictures(
-            self.bag, self.topic, self._window_ns, lambda fault: self._drop(str(fault))
-        )
+        pictures = BagPictures(self.bag, self.topic, self._window_ns, self._drop)
         records = self.bag.records([self.topic, *self._sensors.topics], *self._reading_window_ns)
         try:
             try:
@@ -117,8 +106,8 @@ class BagRecording(Recording):
                     )
             yield from map(self._frame, pictures.flush())
         finally:
-            self._state_losses()
-            self._state([*pictures.warnings, *self._stamps.warnings, *self._sensors.warnings])
+            self._state([*self.bag.losses, *pictures.warnings])
+            self._state([*self._stamps.warnings, *self._sensors.warnings])
             self.sensors = self._sensors.reports
 
     def _is_beside_images(self, record: Record, first_ns: int, pictures: BagPictures) -> bool:
@@ -130,9 +119,6 @@ class BagRecording(Recording):
         if self._is_late(frame):
             return frame
         return self._sensors.rig.mounted(frame, picture.frame_id, picture.received_ns)
-
-    def _state_losses(self) -> None:
-        self._state(self.bag.losses)
 
     def _state(self, warnings: list[str]) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

@@ -15,7 +15,7 @@ from wat3r_core.frames import NS_PER_S
 from wat3r_core.readers.bag_types import deserialise
 from wat3r_core.readers.containers.compression import ZSTD_MAGIC, unpack_message
 from wat3r_core.readers.containers.metadata import TopicKey
-from wat3r_core.readers.containers.names import METADATA
+from wat3r_core.readers.containers.names import Paths, named_inputs
 from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
 from wat3r_core.readers.containers.series import Source, find_series
 from wat3r_core.readers.containers.store import CUT, DamageError
@@ -38,12 +38,11 @@ class Record:
 
 
 @contextmanager
-def open_bag(paths: Path | str | Sequence[Path | str]) -> Iterator["BagFile"]:
+def open_bag(paths: Paths) -> Iterator["BagFile"]:
     """Each path is a bag's folder or one of its files."""
-    named = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
     with closing(Shelf()) as shelf:
         with _reading():
-            bag = BagFile([path.parent if path.name == METADATA else path for path in named], shelf)
+            bag = BagFile(named_inputs(paths), shelf)
         yield bag
 
 

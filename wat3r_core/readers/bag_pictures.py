@@ -41,7 +41,7 @@ class BagPictures:
         bag: BagFile,
         topic: Topic,
         window_ns: tuple[int, int],
-        drop: Callable[[InputError], None],
+        drop: Callable[[str], None],
     ) -> None:
         self.seen = 0
         self._bag, self._topic, self._drop = bag, topic, drop
@@ -82,7 +82,7 @@ class BagPictures:
         except InputError as error:
             self._sizes.note_fault(error)
             if is_wanted:
-                self._drop(error)
+                self._drop(str(error))
             return []
         finally:
             self._skipped += is_wanted * (self._decoder.skipped - skipped_before)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wat3r_core.errors import InputError
 from wat3r_core.readers.chapters import Chapters
-from wat3r_core.readers.containers.names import METADATA, part_name, parts_in
+from wat3r_core.readers.containers.names import METADATA, Paths, named_inputs, part_name, parts_in
 from wat3r_core.readers.folder import IMAGE_SUFFIXES, FolderRecording
 from wat3r_core.readers.source import WHOLE, Recording, Span
 from wat3r_core.settings import SENSOR_KINDS, Settings
@@ -18,7 +18,7 @@ _CAMERA_ONLY = Settings().updated({f"{kind}_topic": "off" for kind in SENSOR_KIN
 
 @contextmanager
 def open_recording(
-    paths: Path | str | Sequence[Path | str],
+    paths: Paths,
     image_topic: str | None = None,
     settings: Settings | None = None,
     span: Span = WHOLE,
@@ -28,16 +28,15 @@ def open_recording(
     In a bag with several cameras, `image_topic` chooses one. A bag's sensors are read as `settings`
     say, and not at all without them.
     """
-    named = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
     settings = settings or _CAMERA_ONLY
     with ExitStack() as resources:
         try:
-            recording = _open(named, image_topic or None, settings, resources)
+            recording = _open(named_inputs(paths), image_topic or None, settings, resources)
             recording.select(span)
             recording.calibrate(settings)
         except OSError as error:
             raise InputError(
-                f"Cannot read {error.filename or named[0]}: {error.strerror}."
+                f"Cannot read {error.filename or 'the recording'}: {error.strerror}."
             ) from error
         yield recording
 
@@ -55,10 +54,7 @@ def is_bag(path: Path) -> bool:
 def _open(
     paths: Sequence[Path], image_topic: str | None, settings: Settings, resources: ExitStack
 ) -> Recording:
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-    first, *others = paths = list({path.resolve(): path for path in paths}.values())
+    first, *others = paths
     kind = _kind(first)
     for path in others:
         if _kind(path) != kind:
@@ -71,8 +67,7 @@ def _open(
         from wat3r_core.readers.bag_file import open_bag
 
         bag = resources.enter_context(open_bag(paths))
-        named = first.parent if first.name == METADATA else first
-        return BagRecording(named, bag, image_topic, settings)
+        return BagRecording(first, bag, image_topic, settings)
     if image_topic:
         raise InputError(f"{first} is not a ROS bag, so it has no topics. Leave out --image-topic.")
     return Chapters(paths, _open_footage) if others else _open_footage(first, resources)

@@ -89,7 +89,7 @@ def test_bad_and_late_frames_are_dropped_and_counted(tmp_path):
 def test_images_past_the_limit_are_refused_without_reading_on(tmp_path):
     content = rows()
     content[1:4] = [(name, ns, replace(m, width=40_000)) for name, ns, m in content[1:4]]
-    with pytest.raises(InputError, match="/cam/image are too large"):
+    with pytest.raises(InputError, match="40000x48, and the limit"):
         read(record(tmp_path / "dive", content))
 
 

@@ -1,5 +1,5 @@
 import pytest
-from support.bags import read, write_part, dive
+from support.bags import dive, read, write_part
 from support.image_messages import difference, encoded
 from support.videos import pan, write_video
 

@@ -1,10 +1,15 @@
 """What a file's name says: whether it is part of a bag, of which series, and which part."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wat3r_core.errors import InputError
+
 METADATA = "metadata.yaml"
+
+Paths = Path | str | Sequence[Path | str]
 
 # With a prefix, rosbag puts each part's own time in its name.
 _NAME = re.compile(
@@ -32,6 +37,17 @@ class PartName:
     def original(self) -> str:
         """The name that it shares with its compressed copy, or with a reindexed bag's backup."""
         return self.path.stem if self.is_packed else self.path.name.replace(".orig.", ".")
+
+
+def named_inputs(paths: Paths) -> list[Path]:
+    """Each once. A bag's metadata stands for its folder."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        meant = path.parent if path.name == METADATA else path
+        found.setdefault(meant.resolve(), meant)
+    return list(found.values())
 
 
 def part_name(path: Path) -> PartName | None:

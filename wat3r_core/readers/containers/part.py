@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Set
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heapify, heappop, heapreplace
@@ -47,24 +46,23 @@ class Query:
 
 
 class Shelf:
-    """The open parts. Opening one closes those that nobody reads, and deletes their copies."""
+    """The open parts. Opening one closes those that nobody reads, which frees their copies."""
 
     def __init__(self) -> None:
-        self._open: dict[Part, tuple[Store, ExitStack]] = {}
+        self._open: dict[Part, Store] = {}
 
     def store(self, part: "Part") -> Store:
         if part not in self._open:
             for other in list(self._open):
                 is_crowded = len(self._open) >= _MAX_OPEN_FILES and not other.name.is_packed
                 if is_crowded or not other.readers:
-                    self._open.pop(other)[1].close()
-            with ExitStack() as resources:
-                self._open[part] = part.open(resources), resources.pop_all()
-        return self._open[part][0]
+                    self._open.pop(other).close()
+            self._open[part] = part.open()
+        return self._open[part]
 
     def close(self) -> None:
         while self._open:
-            self._open.popitem()[1][1].close()
+            self._open.popitem()[1].close()
 
 
 class Part:
@@ -91,11 +89,13 @@ class Part:
             return None
         return min(block.start_ns for block in blocks), max(block.end_ns for block in blocks)
 
-    def open(self, resources: ExitStack) -> Store:
-        kind, path = _STORES[self.name.container], self.name.path
-        if self.name.is_packed:
-            path, self._unpacking_fault = resources.enter_context(unpacked_file(path, kind.MAGIC))
-        return resources.enter_context(closing(kind(path)))
+    def open(self) -> Store:
+        """An unpacked copy loses its name once it is open, so a killed run leaves none behind."""
+        kind = _STORES[self.name.container]
+        if not self.name.is_packed:
+            return kind(self.name.path)
+        with unpacked_file(self.name.path, kind.MAGIC) as (copy, self._unpacking_fault):
+            return kind(copy)
 
     def entries(self, query: Query) -> Iterator[Entry]:
         """In time order."""

@@ -1,8 +1,7 @@
 """A ROS 2 bag's SQLite file."""
 
 from collections.abc import Iterator, Set
-from contextlib import ExitStack, closing, suppress
-from functools import cached_property
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,17 +47,12 @@ class SqliteStore(Store):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._resources = ExitStack()
-        self._file = self._resources.enter_context(closing(FileBytes(path)))
+        self._file = FileBytes(path)
+        self._pages = Pages(self._file)
+        self._database = connect(path, self._pages.count * self._pages.size)
 
     def survey(self) -> Contents:
-        try:
-            is_whole = has_beside(self._path, LOG) or (
-                self._pages.listed in (0, self._pages.count)
-                and self._pages.count * self._pages.size == self._file.size
-            )
-        except DamageError:
-            return Contents(faults=[Fault(CUT, None)])
+        is_whole = has_beside(self._path, LOG) or self._pages.is_whole
         if is_whole:
             contents = Contents(self._channels())
             with suppress(*_MALFORMED):
@@ -90,17 +84,8 @@ class SqliteStore(Store):
         return messages, faults
 
     def close(self) -> None:
-        self._resources.close()
-
-    @cached_property
-    def _database(self) -> apsw.Connection:
-        connection = connect(self._path, self._pages.count * self._pages.size)
-        self._resources.callback(connection.close, force=True)
-        return connection
-
-    @cached_property
-    def _pages(self) -> Pages:
-        return Pages(self._file)
+        self._database.close(force=True)
+        self._file.close()
 
     def _rows(self, block: Block) -> Iterator[tuple[int, int, int, Any]]:
         """Each row's time, topic and size, and what its data is read by."""

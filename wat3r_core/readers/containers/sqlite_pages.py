@@ -17,6 +17,7 @@ MAGIC = b"SQLite format 3\0"
 # The page size, the bytes reserved in each page, the change counter, the numbers of pages and of
 # free pages, and the change at which the number of pages was written.
 _HEADER = struct.Struct(">16xH2xB3xII4xI52xI")
+_USUAL_PAGE_BYTES = 4096
 _TABLE_LEAF = 13
 _LEAF = struct.Struct(">3xH3x")
 _LINK = struct.Struct(">I")
@@ -37,21 +38,20 @@ class Row(NamedTuple):
 
 
 class Pages:
-    """`count` pages are there in full. The header lists `listed`, or 0 if it does not say."""
+    """`count` pages are there in full. The file `is_whole` if its header lists just those."""
 
     def __init__(self, file: FileBytes) -> None:
-        header = file.read(0, _HEADER.size)
-        if len(header) < _HEADER.size or not header.startswith(MAGIC):
-            raise DamageError
+        header = file.read(0, _HEADER.size).ljust(_HEADER.size, b"\0")
         size, reserved, change, listed, free, listed_at = _HEADER.unpack(header)
-        self.size = 65536 if size == 1 else size
-        if self.size < 512 or self.size.bit_count() != 1:
-            raise DamageError
+        size = 65536 if size == 1 else size
+        self.size = size if size >= 512 and size.bit_count() == 1 else _USUAL_PAGE_BYTES
         self._file, self._usable = file, self.size - reserved
-        self.listed = listed if change == listed_at else 0
         # A sound file may end in one page of zeros, from a black image. More are deleted rows.
         is_zero_filled = not free and file.size - file.written_size >= 2 * self.size
         self.count = (file.written_size if is_zero_filled else file.size) // self.size
+        self.is_whole = self.count * self.size == file.size > 0 and (
+            listed == self.count or change != listed_at
+        )
 
     def rows(self, number: int) -> Iterator[Row]:
         """Those of the `messages` table, which no other table's rows resemble."""

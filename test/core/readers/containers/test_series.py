@@ -1,4 +1,3 @@
-import os
 import resource
 import shutil
 from pathlib import Path
@@ -35,6 +34,11 @@ def unpacked(monkeypatch):
     return names
 
 
+def open_files_in(folder):
+    links = (link for link in Path("/proc/self/fd").iterdir() if link.is_symlink())
+    return sum(link.readlink().is_relative_to(folder) for link in links)
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_split_bag_is_whole_calibrated_and_untouched_under_any_name(tmp_path, container):
     folder = tmp_path / "plongée 50%25 ?mode=rw #2"
@@ -49,7 +53,7 @@ def test_a_split_bag_is_whole_calibrated_and_untouched_under_any_name(tmp_path, 
 
 
 @pytest.mark.parametrize("container", ["mcap messages", "db3.zstd"])
-@pytest.mark.parametrize("metadata", [None, "", "\0" * 99, "a: [", "stale", "renamed"])
+@pytest.mark.parametrize("metadata", [None, "", "\0" * 9, "a: [", "stale", "renamed"])
 def test_metadata_that_is_absent_or_wrong_changes_nothing(tmp_path, container, metadata):
     write_split(tmp_path / "old", ROWS[:7], container)
     write_split(tmp_path / "dive", ROWS, container, metadata=False)
@@ -147,8 +151,9 @@ def test_compressed_parts_are_unpacked_one_at_a_time_and_only_if_needed(
     monkeypatch.setattr("tempfile.tempdir", None)
     with open_recording(tmp_path / "dive") as recording:
         assert (unpacked, recording.frame_count) == (["dive_0.mcap.zstd"], 159)
-        assert [len(os.listdir(scratch)) for _ in recording.frames()] == [1] * 159
-    assert len(unpacked) == 16 and not os.listdir(scratch)
+        assert [open_files_in(scratch) for _ in recording.frames()] == [1] * 159
+        assert not any(scratch.iterdir())
+    assert (len(unpacked), open_files_in(scratch)) == (16, 0)
     unpacked.clear()
     with open_bag(tmp_path / "dive") as bag:
         assert len(list(bag.records(bag.topics, stamp(12_100), stamp(12_300)))) == 2
