@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wat3r_core.errors import InputError
+from wat3r_core.camera import Camera
+from wat3r_core.errors import InputError, Wat3rError
 
 # The numbers of coefficients that each model may come with, in OpenCV's order. The rest are zero.
 LENS_MODELS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
@@ -26,6 +27,18 @@ _MAX_SOUND_TANGENTIAL = 0.02
 
 class UnfitCalibrationError(InputError):
     """The calibration is well formed, but cannot be that of these images."""
+
+
+class WrongLensError(Wat3rError):
+    """The footage refutes a run's lens, so the run must start again.
+
+    `instead` is the calibration to go by, or the lens to start a new estimate from, or None to
+    estimate one from nothing. `warning` tells the user what became of their calibration.
+    """
+
+    def __init__(self, warning: str, instead: "Calibration | Camera | None") -> None:
+        super().__init__(warning or "The first estimate of the lens was far off.")
+        self.warning, self.instead = warning, instead
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,18 @@ class Calibration:
         if below or last_row != [0, 0, 1] or abs(skew) > _MAX_SKEW * abs(fx):
             raise InputError("The camera matrix must have the form [fx 0 cx; 0 fy cy; 0 0 1].")
         return cls(width, height, fx, fy, cx, cy, model, tuple(np.ravel(coefficients)))
+
+    @classmethod
+    def from_camera(cls, camera: Camera) -> "Calibration":
+        """The same lens in OpenCV's terms. Its fisheye polynomial fits barrel and pincushion."""
+        corner_px = camera.centre_px * np.linspace(0.02, 1, 50)[:, None]
+        angle = np.arctan(np.linalg.norm(camera.rays(camera.centre_px + corner_px)[:, :2], axis=1))
+        radius = np.linalg.norm(corner_px, axis=1) / camera.focal_px
+        terms = angle[:, None] ** np.array([3, 5, 7, 9])
+        coefficients = np.linalg.lstsq(terms, radius - angle, rcond=None)[0]
+        return cls.from_matrix(
+            camera.width, camera.height, camera.matrix, "equidistant", coefficients
+        )
 
     @property
     def size(self) -> tuple[int, int]:

@@ -9,8 +9,9 @@ import numpy as np
 class Camera:
     """Square pixels and a centred principal point.
 
-    `radial` is zero for rectified images. Without a calibration it is estimated, as the one term
-    of the division model: a point at radius r, in focal lengths, belongs at r / (1 + radial r²).
+    `radial` is zero for rectified images. Without a calibration it is estimated. A point at radius
+    r, in focal lengths, belongs at r / (1 + radial r²) for a barrel lens, whose `radial` is below
+    zero. Above zero it belongs at r / √(1 + 2 radial r²), which is exact for a flat port.
     """
 
     width: int
@@ -32,6 +33,16 @@ class Camera:
     def longest_side(self) -> int:
         return max(self.width, self.height)
 
+    @property
+    def corner_slope(self) -> float:
+        """How far the corners are from the centre, in focal lengths."""
+        return float(np.linalg.norm(self.centre_px) / self.focal_px)
+
+    @property
+    def bend(self) -> float:
+        """The share by which distortion moves the corners outwards."""
+        return self.radial * self.corner_slope**2
+
     def pixel_grid(self) -> np.ndarray:
         """The (x, y) of every pixel, (H, W, 2)."""
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), axis=-1)
@@ -39,7 +50,9 @@ class Camera:
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels (..., 2) to points (..., 3) at a depth of 1."""
         xy = (pixels - self.centre_px) / self.focal_px
-        if self.radial:
+        if self.radial > 0:
+            xy = xy / np.sqrt(1 + 2 * self.radial * _squared_radius(xy))
+        elif self.radial:
             xy = xy / np.maximum(1 + self.radial * _squared_radius(xy), 0.05)
         return np.concatenate([xy, np.ones_like(xy[..., :1])], axis=-1)
 
@@ -47,8 +60,7 @@ class Camera:
         """Points (..., 3) to pixels (..., 2). Points behind the camera land far outside."""
         xy = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
         if self.radial:
-            root = np.sqrt(np.maximum(1 - 4 * self.radial * _squared_radius(xy), 0.0))
-            xy = xy * 2 / (1 + root)
+            xy = xy * self._gain(_squared_radius(xy))[0]
         return xy * self.focal_px + self.centre_px
 
     def project_jacobian(self, points: np.ndarray) -> np.ndarray:
@@ -59,9 +71,8 @@ class Camera:
         jacobian[:, 0, 0] = jacobian[:, 1, 1] = 1
         jacobian[:, :, 2] = -xy
         if self.radial:
-            root = np.sqrt(np.maximum(1 - 4 * self.radial * _squared_radius(xy), 1e-2))[..., None]
-            bend = 8 * self.radial / (root * (1 + root) ** 2) * xy[:, :, None] * xy[:, None, :]
-            jacobian = (2 / (1 + root) * np.eye(2) + bend) @ jacobian
+            gain, growth = self._gain(_squared_radius(xy)[..., None])
+            jacobian = (gain * np.eye(2) + 2 * growth * xy[:, :, None] * xy[:, None, :]) @ jacobian
         return jacobian * (self.focal_px * inverse_z)[:, None, None]
 
     def contains(self, pixels: np.ndarray, border_px: float = 0.0) -> np.ndarray:
@@ -69,6 +80,14 @@ class Camera:
         x, y = pixels[..., 0], pixels[..., 1]
         right, bottom = self.width - 1 - border_px, self.height - 1 - border_px
         return (x >= border_px) & (x <= right) & (y >= border_px) & (y <= bottom)
+
+    def _gain(self, r2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How much the lens magnifies rays of squared slope `r2`, and its derivative by that."""
+        if self.radial > 0:
+            gain = 1 / np.sqrt(np.maximum(1 - 2 * self.radial * r2, 1e-2))
+            return gain, self.radial * gain**3
+        root = np.sqrt(1 - 4 * self.radial * r2)
+        return 2 / (1 + root), 4 * self.radial / (root * (1 + root) ** 2)
 
 
 def _squared_radius(xy: np.ndarray) -> np.ndarray:

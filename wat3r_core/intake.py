@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from wat3r_core.calibration import Calibration
+from wat3r_core.camera import Camera
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame
 from wat3r_core.graph.lens import guessed_camera
@@ -64,6 +65,11 @@ class Intake:
             rgb = cv2.resize(rgb, (self._width, self._height), interpolation=cv2.INTER_AREA)
         self._last_ns = frame.stamp_ns
         return replace(frame, rgb=self._rectify(rgb))
+
+    def at_full_size(self, estimated: Camera) -> Camera:
+        """The lens of the original images, given that of the admitted ones."""
+        focal_px = estimated.focal_px * self._rectify.shrink
+        return Camera(self._width, self._height, focal_px, estimated.radial)
 
     def _has_our_shape(self, image: np.ndarray) -> bool:
         height, width = image.shape[:2]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.graph.keyframe_graph import KeyframeGraph
 from wat3r_core.graph.priors import ModelErrors
@@ -39,11 +40,12 @@ class Pipeline:
         suite: SensorSuite,
         *,
         calibrated: bool,
+        guess: Camera | None = None,
         live: bool,
     ) -> None:
-        self.sparse_map = SparseMap(intake.camera)
+        self.sparse_map = SparseMap(guess or intake.camera)
         errors = ModelErrors() if predictor.is_strong else ModelErrors.unproven()
-        self.graph = KeyframeGraph(self.sparse_map, errors, calibrated=calibrated)
+        self.graph = KeyframeGraph(self.sparse_map, errors, calibrated=calibrated, guess=guess)
         self.navigator = Navigator(self.sparse_map, suite, errors, settings, live)
         max_points = min(settings.max_map_points, round(settings.memory_limit * POINTS_PER_GB))
         self.mapper = Mapper(max_points, mask=intake.mask)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from wat3r_core.calibration import Calibration
+from wat3r_core.calibration import Calibration, UnfitCalibrationError, WrongLensError
+from wat3r_core.camera import Camera
 from wat3r_core.errors import InputError
 from wat3r_core.frames import Frame, Sample
+from wat3r_core.graph.lens_check import LensCheck
 from wat3r_core.intake import Intake
 from wat3r_core.mapping.point_map import Placement
 from wat3r_core.navigation.stations import Part
@@ -23,7 +25,11 @@ SCALE_SOURCES = {"dvl": "dvl", "odom": "odometry", "range": "altimeter", "pressu
 
 
 class Reconstructor:
-    """Call it from one thread. If `live`, only `finish` waits for the network."""
+    """Call it from one thread. If `live`, only `finish` waits for the network.
+
+    `add_frame`, `poll` and `finish` raise WrongLensError if the footage refutes the calibration, or
+    the first estimate of the lens. Then close this run, and start one with that as `refuted`.
+    """
 
     def __init__(
         self,
@@ -32,7 +38,14 @@ class Reconstructor:
         calibration: Calibration | None = None,
         *,
         live: bool = False,
+        refuted: WrongLensError | None = None,
     ) -> None:
+        lens = refuted.instead if refuted else calibration
+        calibration = lens if isinstance(lens, Calibration) else None
+        self._guess = lens if isinstance(lens, Camera) else None
+        self._revision = refuted.warning if refuted else ""
+        is_checked = settings.check_calibration or calibration is None
+        self._lens_check = LensCheck(calibration, refuted, live=live) if is_checked else None
         self._predictor, self._settings = predictor, settings
         self._calibration, self._live = calibration, live
         self._intake: Intake | None = None
@@ -51,10 +64,12 @@ class Reconstructor:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What is amiss so far. The `result` adds what only the whole run can show."""
+        lens = [self._revision, self._lens_check.warning if self._lens_check else ""]
+        warnings = list(filter(None, lens))
         if not (self._intake and self._pipeline):
-            return ()
-        warnings = [*self._intake.warnings, *(self._refinement or ())]
-        if self._calibration is None and self._pipeline.is_moving:
+            return tuple(warnings)
+        warnings += [*self._intake.warnings, *(self._refinement or ())]
+        if self._calibration is None and self._pipeline.is_moving and not self._revision:
             warnings.append(
                 "No calibration: the focal length was estimated. Shapes are truer with one."
             )
@@ -89,17 +104,23 @@ class Reconstructor:
                 self._intake,
                 self._suite,
                 calibrated=self._calibration is not None,
+                guess=self._guess,
                 live=self._live,
             )
         self._frames_read += 1
         rectified = self._intake.admit(frame)
-        return self._sampled(self._pipeline.add_frame(rectified)) if rectified else self.poll()
+        if not rectified:
+            return self.poll()
+        self._check_lens()
+        return self._sampled(self._pipeline.add_frame(rectified))
 
     def poll(self, *, flush: bool = False) -> Update:
         """Take in finished work. With `flush`, the network gets the keyframes that still wait."""
         if not self._pipeline:
             return Update(State.INITIALISING)
-        return self._sampled(self._pipeline.advance(flush=flush))
+        update = self._pipeline.advance(flush=flush)
+        self._check_lens()
+        return self._sampled(update)
 
     def finish(self) -> Update:
         """Wait for all work on the frames so far. With the setting `refine`, this ends the run."""
@@ -109,6 +130,8 @@ class Reconstructor:
             return self.poll()
         # Live, one window may be running while another waits.
         first, last = (self._pipeline.advance(flush=True, wait=True) for _ in range(2))
+        if self._lens_check:
+            self._lens_check.finish(self._pipeline.sparse_map)
         self._pipeline.navigator.finish()
         if self._settings.refine:
             self._refinement = self._pipeline.navigator.refine(
@@ -158,11 +181,27 @@ class Reconstructor:
             tuple(warnings),
             tuple(loops),
             self._suite.reports(),
+            self._calibration or (self._estimated_calibration() if segments else None),
         )
 
     def close(self) -> None:
         if self._pipeline:
             self._pipeline.close()
+        if self._lens_check:
+            self._lens_check.close()
+
+    def _estimated_calibration(self) -> Calibration | None:
+        assert self._intake and self._pipeline
+        try:
+            return Calibration.from_camera(
+                self._intake.at_full_size(self._pipeline.sparse_map.camera)
+            )
+        except UnfitCalibrationError:
+            return None
+
+    def _check_lens(self) -> None:
+        if self._lens_check and self._pipeline:
+            self._lens_check.advance(self._pipeline.sparse_map)
 
     def _sampled(self, update: Update) -> Update:
         """Keep a few depth frames, evenly spread over a run of any length."""

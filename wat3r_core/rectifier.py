@@ -16,7 +16,7 @@ class Rectifier:
     """Undistorts and shrinks images of `width` by `height` to at most `longest_side`.
 
     `camera` describes the result, and `size` is its (width, height). Without a calibration the
-    images only shrink, evenly about their centre, and `camera` is None.
+    images only shrink, evenly about their centre and `shrink` times, and `camera` is None.
     """
 
     def __init__(
@@ -36,6 +36,7 @@ class Rectifier:
             camera = _fit(_widest_view(lens), focals_px.min(), min(longest_side, side))
             source_px = lens.project(camera.rays(camera.pixel_grid())[..., :2])
             shrink = np.sqrt(focals_px.prod()) / camera.focal_px
+        self.shrink = float(shrink)
         self.size = (camera.width, camera.height)
         self.camera = None if calibration is None else camera
 

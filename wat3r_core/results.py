@@ -5,6 +5,7 @@ from enum import Enum
 
 import numpy as np
 
+from wat3r_core.calibration import Calibration
 from wat3r_core.camera import Camera
 
 
@@ -124,7 +125,8 @@ class Segment:
 class Reconstruction:
     """A whole run, after all corrections. `segments` has the longest first, and may be empty.
 
-    `loops` holds the two stamps of each revisit that was closed.
+    `loops` holds the two stamps of each revisit that was closed. `camera` describes the images as
+    tracked, and `calibration` the original ones: as it was used, or else as it was estimated.
     """
 
     segments: tuple[Segment, ...]
@@ -138,3 +140,4 @@ class Reconstruction:
     warnings: tuple[str, ...]
     loops: tuple[tuple[int, int], ...] = ()
     sensors: tuple[SensorReport, ...] = ()
+    calibration: Calibration | None = None

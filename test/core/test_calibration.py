@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+from support.lenses import RealCamera
 
 from wat3r_core.calibration import Calibration
+from wat3r_core.camera import Camera
 from wat3r_core.errors import InputError
 
 LENS = {"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 330, "cy": 235}
@@ -65,3 +69,20 @@ def test_an_absurd_calibration_is_refused_with_its_cause(change, cause):
 def test_a_transposed_or_skewed_matrix_is_refused(matrix):
     with pytest.raises(InputError, match="must have the form"):
         Calibration.from_matrix(640, 480, matrix)
+
+
+@pytest.mark.parametrize("index", [1.339, 1 / 1.339])
+def test_a_port_bends_rays_by_snells_law(index):
+    in_air = Calibration(**LENS, model="equidistant", coefficients=(-0.04, 0.01, 0, 0))
+    pixels = np.random.default_rng(0).uniform((120, 90), (520, 390), (50, 2))
+    rays = RealCamera(in_air, index).rays(pixels)
+    found = replace(in_air, port_index=index).project(rays[:, :2])
+    np.testing.assert_allclose(found, pixels, atol=1e-4)
+
+
+@pytest.mark.parametrize("radial", [-0.4, -0.1, 0, 0.39])
+def test_an_estimated_camera_becomes_a_calibration_of_the_same_rays(radial):
+    camera = Camera(640, 480, 450, radial)
+    pixels = camera.pixel_grid()[::20, ::20]
+    found = Calibration.from_camera(camera).project(camera.rays(pixels)[..., :2])
+    np.testing.assert_allclose(found, pixels, atol=0.1)

@@ -1,12 +1,17 @@
 """Real dives with `compact`, against COLMAP."""
 
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 import pytest
-from support.dives import reconstruct
+from support.dives import reconstruct, reconstruct_checked
+from support.hard import BlindNetwork
 from support.reef import depth_errors
 from support.scoring import align, ate, paired, read_tum
 from support.shared import shared_path
 
+from wat3r_core.calibration import WATER_INDEX
 from wat3r_core.geometry import angle_rad, invert
 from wat3r_core.models.predictor import load_predictor
 from wat3r_core.readers.calibration_files import read_calibration
@@ -60,3 +65,21 @@ def test_the_pool():
         old, new = (reference[np.abs(stamps_s - stamp_ns / 1e9).argmin()] for stamp_ns in loop)
         assert np.linalg.norm(old[:3, 3] - new[:3, 3]) < 0.05 * length
         assert angle_rad(invert(old) @ new) < np.radians(45)
+
+
+def test_the_pool_gives_its_focal_length_with_no_calibration():
+    pool = shared_path("footage/pool")
+    predictor = load_predictor(Settings(model="compact", network_size=196))
+    with open_recording(pool / "images") as recording:
+        result = reconstruct_checked(list(recording.frames()), predictor, None)
+    print(f"focal length {result.calibration.fx:.1f} px")
+    assert result.calibration.fx == pytest.approx(read_calibration(pool / "camera.yaml").fx, 0.05)
+
+
+def test_a_port_that_a_calibration_lacks_is_found_in_real_footage():
+    pool = shared_path("footage/pool")
+    under_water = read_calibration(pool / "camera.yaml")
+    with open_recording(pool / "images") as recording:
+        frames = list(islice(recording.frames(), 40))
+    in_air = replace(under_water, port_index=1 / WATER_INDEX)
+    assert reconstruct_checked(frames, BlindNetwork(), in_air).calibration == under_water

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from support.lenses import RealCamera
 
 from wat3r_core.calibration import Calibration
 from wat3r_core.camera import Camera
@@ -15,6 +18,8 @@ LENSES = [
         640, 480, 400, 400, 322, 238, "rational_polynomial", (2, 0.5, 0, 0, 0, 2.3, 1, 0.1)
     ),
     Calibration(720, 540, 347, 347, 360, 271, "equidistant", (-0.04, 0, 0, 0)),
+    Calibration(640, 480, 380, 380, 319.5, 239.5, port_index=1.336),
+    Calibration(720, 540, 347, 347, 360, 271, "equidistant", (-0.04, 0, 0, 0), 1.336),
 ]
 
 
@@ -34,11 +39,24 @@ def test_each_pixel_shows_the_ray_that_the_camera_claims(lens, side):
     np.testing.assert_allclose(found[2:-2, 2:-2], expected[2:-2, 2:-2], atol=0.1)
     assert (expected > -0.5).all() and (expected < np.array(lens.size) - 0.5).all()
     assert max(rectifier.size) <= min(side, max(lens.size))
-    assert camera.focal_px <= min(lens.fx, lens.fy)
+    assert camera.focal_px <= min(lens.fx, lens.fy) * lens.port_index
     # No fold, and most of what a centred view can hold.
     assert (np.diff(expected[..., 0], axis=1) > 0).all()
     centred_px = 2 * np.minimum((lens.cx, lens.cy), np.subtract(lens.size, (lens.cx, lens.cy)))
     assert (np.ptp(expected, axis=(0, 1)) > 0.8 * centred_px).all()
+
+
+@pytest.mark.parametrize("lens", [LENSES[0], *LENSES[4:]], ids=lambda lens: lens.model)
+def test_straight_lines_come_out_straight(lens):
+    real = RealCamera(replace(lens, port_index=1.0), lens.port_index)
+    heights = real.rays(real.pixel_grid())[..., 1]
+    rectifier = Rectifier(lens, *lens.size, 640)
+    for share in (-0.45, -0.2, 0.35):
+        slope = share * rectifier.camera.height / rectifier.camera.focal_px
+        line = np.exp(-(((heights - slope) * 100) ** 2)).astype(np.float32)
+        found = rectifier(line)
+        rows = np.arange(len(found)) @ found / found.sum(axis=0)
+        assert np.ptp(rows) < 1
 
 
 def test_an_ideal_camera_passes_unchanged():

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from wat3r_core.calibration import Calibration
+from wat3r_core.calibration import Calibration, WrongLensError
 from wat3r_core.camera import Camera
 from wat3r_core.frames import Frame
 from wat3r_core.reconstructor import Reconstructor
@@ -56,3 +56,17 @@ def reconstruct(frames, predictor, calibration, **settings):
     reconstructor = Reconstructor(predictor, Settings(**settings), calibration)
     updates = [*map(reconstructor.add_frame, frames), reconstructor.finish()]
     return reconstructor.result(), updates
+
+
+def reconstruct_checked(frames, predictor, calibration, **settings):
+    """The result, after starting again for as long as the frames refute the calibration."""
+    refuted = None
+    while True:
+        run = Reconstructor(predictor, Settings(**settings), calibration, refuted=refuted)
+        try:
+            for frame in frames:
+                run.add_frame(frame)
+            run.finish()
+            return run.result()
+        except WrongLensError as error:
+            refuted = error

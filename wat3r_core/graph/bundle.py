@@ -59,6 +59,7 @@ class Bundle:
         errors: ModelErrors,
         lens: LensPrior | None = None,
     ) -> None:
+        self.misfit = np.inf  # once adjusted: the mean robust cost of a sighting
         self._map, self._errors, self._lens = sparse_map, errors, lens
         self._free, self._observers, self._windows = free, [*free, *held], windows
         self._ids = np.unique(np.concatenate([keyframe.tracks.ids for keyframe in free]))
@@ -95,6 +96,7 @@ class Bundle:
         sizes = self._unknowns, len(self._ids)
         best = minimise(self._start, self._factors, self._stepped, sizes, iterations)
         self._store(best.estimate, reprojections=best.factors[0])
+        self.misfit = best.factors[0].cost / max(len(self._pixels), 1)
         if not self._lens:
             return None
         covariance = best.equations.covariance(last=2)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from wat3r_core.camera import Camera
 from wat3r_core.geometry import Sim3, invert
 from wat3r_core.graph.bundle import NETWORK_SPREAD, Bundle
 from wat3r_core.graph.join import Fit, align
@@ -25,7 +26,16 @@ StepCheck = Callable[[Keyframe, Keyframe, np.ndarray], bool]
 
 
 class KeyframeGraph:
-    def __init__(self, sparse_map: SparseMap, errors: ModelErrors, *, calibrated: bool) -> None:
+    """Unless `calibrated`, it estimates the lens: from a `guess`, or else from the network's."""
+
+    def __init__(
+        self,
+        sparse_map: SparseMap,
+        errors: ModelErrors,
+        *,
+        calibrated: bool,
+        guess: Camera | None = None,
+    ) -> None:
         self.errors = errors
         self._map = sparse_map
         self._calibrated = calibrated
@@ -33,7 +43,7 @@ class KeyframeGraph:
         self._depth_sources: dict[int, WindowPrior] = {}
         self._last_prior: WindowPrior | None = None
         self._network_focals_px: deque[float] = deque(maxlen=100)
-        self._lens: LensPrior | None = None
+        self._lens = LensPrior.around(guess.focal_px, guess.radial) if guess else None
         self._lens_keyframe = 0
 
     def has_scale(self, segment: int) -> bool:
@@ -50,7 +60,7 @@ class KeyframeGraph:
     def add_window(self, window: Window, is_possible: StepCheck) -> None:
         """Join the window to each segment that it sees, merge those that it links, and refine."""
         self._network_focals_px.append(window.focal_px)
-        if not self._calibrated and len(self._map.keyframes) == 1:
+        if not (self._calibrated or self._lens) and len(self._map.keyframes) == 1:
             lens = np.array([np.log(window.focal_px), 0])
             self._map.camera = with_lens(self._map.camera, lens)
 

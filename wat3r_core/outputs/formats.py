@@ -3,8 +3,10 @@
 from typing import BinaryIO
 
 import numpy as np
+import yaml
 from scipy.spatial.transform import Rotation
 
+from wat3r_core.calibration import Calibration
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.outputs.summary import units
 from wat3r_core.results import Segment
@@ -47,3 +49,23 @@ def write_ply(file: BinaryIO, segment: Segment) -> None:
 
 def _note(segment: Segment) -> str:
     return f"units are {units(segment.metric)}{', z is up' if segment.level else ''}"
+
+
+def write_calibration(file: BinaryIO, calibration: Calibration) -> None:
+    """In the layout of ROS's camera_info files."""
+
+    def matrix(values: np.ndarray) -> dict[str, object]:
+        rows, cols = values.shape
+        return {"rows": rows, "cols": cols, "data": values.ravel().tolist()}
+
+    document = {
+        "image_width": calibration.width,
+        "image_height": calibration.height,
+        "camera_name": "estimated",
+        "camera_matrix": matrix(calibration.matrix),
+        "distortion_model": calibration.model,
+        "distortion_coefficients": matrix(np.array([calibration.coefficients])),
+        "rectification_matrix": matrix(np.eye(3)),
+        "projection_matrix": matrix(calibration.matrix @ np.eye(3, 4)),
+    }
+    yaml.safe_dump(document, file, encoding="utf-8", sort_keys=False, default_flow_style=None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wat3r_core.errors import InputError, Wat3rError
-from wat3r_core.outputs.formats import write_ply, write_tum
+from wat3r_core.outputs.formats import write_calibration, write_ply, write_tum
 from wat3r_core.outputs.report import render_report
 from wat3r_core.outputs.summary import SEGMENTS_FOLDER, Summary, summarise
 from wat3r_core.results import Reconstruction
@@ -19,6 +19,7 @@ TRAJECTORY = "trajectory.tum"
 MAP = "map.ply"
 SUMMARY = "summary.json"
 REPORT = "report.html"
+ESTIMATED_CAMERA = "estimated_camera.yaml"
 
 
 def claim_folder(path: Path | str) -> Path:
@@ -26,7 +27,7 @@ def claim_folder(path: Path | str) -> Path:
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        names = [TRAJECTORY, MAP, SUMMARY, REPORT, SEGMENTS_FOLDER]
+        names = [TRAJECTORY, MAP, SUMMARY, REPORT, ESTIMATED_CAMERA, SEGMENTS_FOLDER]
         if _records_a_failure(folder / SUMMARY):
             names.remove(SUMMARY)
         if earlier := [name for name in names if (folder / name).exists()]:
@@ -59,6 +60,9 @@ def write_run(
             with _replacing(folder / part.folder / MAP) as file:
                 write_ply(file, segment)
         _remove_segments_from(folder, max(summary.segments, 1))
+        if reconstruction.calibration and not reconstruction.calibrated:
+            with _replacing(folder / ESTIMATED_CAMERA) as file:
+                write_calibration(file, reconstruction.calibration)
         with _replacing(folder / SUMMARY) as file:
             text = json.dumps(asdict(summary), indent=2, default=lambda number: number.item())
             file.write(f"{text}\n".encode())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wat3r_core.calibration import Calibration
 from wat3r_core.camera import Camera
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.results import Reconstruction, Segment, SensorReport
@@ -47,6 +48,7 @@ class Summary:
     seconds: float
     calibrated: bool
     camera: Camera | None
+    calibration: Calibration | None
     per_segment: tuple[SegmentSummary, ...]
     sensors: tuple[SensorReport, ...]
     warnings: tuple[str, ...]
@@ -75,6 +77,7 @@ def summarise(reconstruction: Reconstruction, source: str, seconds: float) -> Su
         seconds=round(seconds, 3),
         calibrated=reconstruction.calibrated,
         camera=reconstruction.camera,
+        calibration=reconstruction.calibration,
         per_segment=parts,
         sensors=reconstruction.sensors,
         warnings=reconstruction.warnings,
