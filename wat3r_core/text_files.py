@@ -1,5 +1,6 @@
 """Small files that people write by hand: settings and calibrations."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ import yaml
 from wat3r_core.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
+
+_SEPARATING_SPACES = re.compile(r"(?:^|(?<=[:,]))[ \xa0]+", re.MULTILINE)
 
 T = TypeVar("T")
 
@@ -48,10 +51,22 @@ def blamed_on(path: Path | str, kind: str) -> Iterator[None]:
 
 def parse_yaml(text: str) -> Any:
     """Lists, mappings and text. The reader knows each value's type, so YAML need not guess."""
-    documents = [document for document in yaml.load_all(text, _Loader) if document]
+    # JSON may be indented with tabs, and text pasted from a page may hold no-break spaces.
+    spaced = text.expandtabs() if text.lstrip().startswith("{") else text
+    spaced = _SEPARATING_SPACES.sub(lambda spaces: " " * len(spaces[0]), spaced)
+    try:
+        documents = [document for document in yaml.load_all(spaced, _Loader) if document]
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_explained(error)) from error
     if len(documents) > 1:
         raise InputError(f"It holds {len(documents)} documents, divided by '---'. Keep one.")
     return documents[0] if documents else None
+
+
+def _explained(error: yaml.MarkedYAMLError) -> str:
+    place = f"Line {error.problem_mark.line + 1}" if error.problem_mark else "It"
+    hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+    return f"{place} is not valid YAML: {error.problem}.{hint}"
 
 
 class _Loader(yaml.BaseLoader):

@@ -61,7 +61,8 @@ JSON = json.dumps(
         "imageSize": LENS.size,
         "cameraMatrix": LENS.matrix.tolist(),
         "distCoeffs": [LENS.coefficients],
-    }
+    },
+    indent="\t",
 )
 FORMATS = {"ros": ROS, "kalibr": KALIBR, "colmap": COLMAP, "ini": INI, "echo": ECHO, "json": JSON}
 
@@ -75,6 +76,7 @@ def read(tmp_path, text, encoding="utf-8"):
 def test_each_format_gives_the_same_lens_also_from_windows(tmp_path, text):
     assert read(tmp_path, text) == LENS
     assert read(tmp_path, text.replace("\n", "\r\n"), "utf-8-sig") == LENS
+    assert read(tmp_path, text.replace(": ", ":\xa0")) == LENS
 
 
 @pytest.mark.parametrize("name", ["a.yml", "a.xml", "a.json"])
@@ -115,7 +117,7 @@ def test_a_file_with_no_size_is_only_for_images_centred_on_its_principal_point(t
     ("text", "cause"),
     [
         ("", "not a ROS or OpenCV"),
-        ("a: [", "Cannot use"),
+        (KALIBR.replace("  ", "\t"), "Line 2 .* not tabs"),
         ("[" * 5000, "Cannot use"),
         ("#" * (2 << 20), "over 1 MiB"),
         (ROS.replace("image_width", "width"), "no 'image_width'"),
