@@ -20,11 +20,11 @@ class FolderRecording(Recording):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         entries = sorted((e for e in path.iterdir() if not e.name.startswith(".")), key=_natural)
-        self._files = [e for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
-        self.frame_count = self.duration_s = len(self._files)
+        self.files = [e for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
+        self.frame_count = self.duration_s = len(self.files)
         if not entries:
             raise InputError(f"The folder {path} is empty.")
-        if not self._files:
+        if not self.files:
             names = ", ".join(entry.name for entry in entries[:8])
             raise InputError(
                 f"The folder {path} holds no images ({', '.join(IMAGE_SUFFIXES)}) and is not a "
@@ -32,8 +32,8 @@ class FolderRecording(Recording):
             )
 
     def _read(self) -> Iterator[Frame]:
-        bit_depth, sizes = sampled_bit_depth(self._files), OversizeWatch()
-        for index, file in enumerate(self._files):
+        bit_depth, sizes = sampled_bit_depth(self.files), OversizeWatch()
+        for index, file in enumerate(self.files):
             if not self.span.holds(index * NS_PER_S):
                 continue
             try:

@@ -72,10 +72,6 @@ class BitDepth:
         peak = self._learn(values)
         full = float(1 << self._bits)
         self._white = min(full, max(_FADE * (self._white or full), peak + 1))
-        if self._white == full and values.max() < full:
-            # The usual case, in which nothing clips, has a faster way.
-            shifted = np.empty(values.shape, np.uint8)
-            return np.right_shift(values, self._bits - 8, out=shifted, casting="unsafe")
         return cv2.convertScaleAbs(values, alpha=256 / self._white, beta=_ROUND_DOWN)
 
     def _learn(self, values: np.ndarray) -> int:

@@ -151,6 +151,17 @@ def test_frames_after_damage_are_dropped_up_to_the_next_keyframe(tmp_path):
     assert {*range(39), *range(60, 100)} <= set(indices(frames)) and "Dropped 2" in warning
 
 
+@pytest.mark.parametrize("encoder", ["libx264", "libx265"])
+def test_a_stream_that_starts_between_keyframes(tmp_path, encoder):
+    path = write_video(tmp_path / "a.ts", PICTURES[:40], None, encoder, "keyint=20:bframes=0")
+    with av.open(str(path)) as container:
+        start = next(islice(container.demux(video=0), 5, None)).pos
+    path.write_bytes(path.read_bytes()[start:])
+    frames, _ = read(path)
+    assert len(frames) == 20
+    assert max(map(difference, (frame.rgb for frame in frames), PICTURES[20:])) < 3
+
+
 def test_a_playlist_opens_neither_files_nor_the_network(tmp_path):
     write_video(tmp_path / "other.ts", [RGB] * 3)
     with socket.create_server(("127.0.0.1", 0)) as server:
