@@ -1,5 +1,6 @@
 """The topics and messages of a ROS 1 or ROS 2 bag, or of several that make up one dive."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,6 +10,8 @@ from heapq import heapify, heappop, heapreplace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S
@@ -109,6 +112,18 @@ class BagFile:
             for received_ns, channel, data in _merged(readings):
                 topic = wanted[channel.topic, channel.message_type]
                 yield Record(topic, received_ns, data, channel.definition)
+
+    def record_times_ns(
+        self, topics: Iterable[Topic], start_ns: int, stop_ns: int
+    ) -> dict[Topic, np.ndarray]:
+        """The rising times (N,) of each topic's `records`, from the files' indexes."""
+        wanted = {(topic.name, topic.message_type): topic for topic in topics}
+        times_ns = {key: array("q") for key in wanted}
+        with _reading():
+            for part in self._parts:
+                for time_ns, channel in part.arrivals(Query(wanted.keys(), start_ns, stop_ns)):
+                    times_ns[channel.topic, channel.message_type].append(min(time_ns, NEVER_NS))
+        return {topic: np.sort(times_ns[key]) for key, topic in wanted.items()}
 
     def message(self, record: Record) -> Any:
         data, topic = record.data, record.topic

@@ -27,10 +27,10 @@ class BagSensors:
     def __init__(self, bag: BagFile, settings: Settings) -> None:
         self.rig = Rig(settings, patience_s=0)
         self._bag = bag
-        self._choice = choose_sensor_topics(
+        self.choice = choose_sensor_topics(
             bag.topics, settings, lambda topic: [message for _, message in bag.probe(topic)]
         )
-        self.topics = [topic for _, topic in self._choice.kinds]
+        self.topics = [topic for _, topic in self.choice.kinds]
         if self.topics:
             self.topics += filter(is_tf, bag.topics)
         self._malformed: Counter[str] = Counter()
@@ -39,7 +39,7 @@ class BagSensors:
     @property
     def reports(self) -> tuple[SensorReport, ...]:
         """Of the sensors that gave no samples."""
-        return (*self.rig.reports, *self._silent(), *self._choice.passed_over)
+        return (*self.rig.reports, *self._silent(), *self.choice.passed_over)
 
     @property
     def warnings(self) -> list[str]:
@@ -53,7 +53,7 @@ class BagSensors:
         """Header stamp less record time, of each sensor's first messages that have a stamp."""
         return [
             header_ns - record_ns
-            for _, topic in self._choice.kinds
+            for _, topic in self.choice.kinds
             for record_ns, message in self._bag.probe(topic)
             if (header_ns := stamp_ns(message.header))
         ]
@@ -79,7 +79,7 @@ class BagSensors:
             self.rig.add_tf(message, is_static_tf(record.topic), record.received_ns)
         return [
             sample
-            for kind, topic in self._choice.kinds
+            for kind, topic in self.choice.kinds
             if topic == record.topic
             for sample in self.rig.samples(kind, topic.name, message, record.received_ns)
         ]
@@ -87,7 +87,7 @@ class BagSensors:
     def _silent(self) -> list[SensorReport]:
         return [
             SensorReport(topic.name, kind, "It has no readable message beside the images.")
-            for kind, topic in self._choice.kinds
+            for kind, topic in self.choice.kinds
             if topic not in self._heard
         ]
 

@@ -24,19 +24,19 @@ class ImageStamps:
         self._known_leads_ns = (0, *other_leads_ns)
         sound = {header: record for header, record in first if self._is_sound(header, record)}
         self._topic = topic
-        self._use_headers = 2 * len(sound) >= len(first)
+        self.uses_headers = 2 * len(sound) >= len(first)
         # Stamp less record time. The largest is that of the least delayed image.
         self._leads_ns = deque(
             (header - record for header, record in sound.items()), maxlen=_REMEMBERED_FRAMES
         )
-        self.lead_ns = self._leads_ns[0] if self._use_headers and sound else 0
+        self.lead_ns = self._leads_ns[0] if self.uses_headers and sound else 0
         self._last_header_ns: int | None = None
         self._last_ns: int | None = None
         self._shift_ns = self._step_ns = self._restamped = self._seen = 0
 
     @property
     def warnings(self) -> list[str]:
-        if not self._use_headers:
+        if not self.uses_headers:
             return [
                 f"The header stamps on {self._topic} are zero, repeated or over "
                 f"{_MAX_CLOCK_GAP_NS // NS_PER_S} s from the record time, which is used instead."
@@ -55,7 +55,7 @@ class ImageStamps:
 
     def stamp_ns(self, header_ns: int, record_ns: int) -> int:
         """Call it for each image in turn. A late image keeps its stamp, to be dropped for it."""
-        if not self._use_headers:
+        if not self.uses_headers:
             return record_ns
         self._seen += 1
         is_fresh = header_ns != self._last_header_ns and (header_ns != 0 or record_ns == 0)

@@ -51,14 +51,30 @@ _PREFERRED = {
 }
 _SECOND_BEST = _words("raw|ned|frd|camera|cam|front|forward|global|map|beam")
 _OUR_OTHER_TOPICS = ("points", "map", "depth/image")
+_OF_ANOTHER_KIND = {
+    "dvl": "By its name and its content, it is not a DVL's velocity.",
+    "odom": "It is a DVL's, or is named for depth, GPS or USBL.",
+}
+# What each place in `_merit` stands for.
+_EDGES = (
+    "has an orientation",
+    "has the more fitting name or type",
+    "has no second-best word, such as raw, in its name",
+    "has the better type",
+    "has more messages",
+)
 
 
 @dataclass(frozen=True)
 class SensorChoice:
-    """`kinds` says what each chosen topic is read as. Each of `passed_over` had a better rival."""
+    """`kinds` says what each chosen topic is read as. Each of `passed_over` had a better rival.
+
+    `reasons` says of each topic with a type of that kind why it is chosen, or why not.
+    """
 
     kinds: tuple[tuple[str, Topic], ...]
     passed_over: tuple[SensorReport, ...]
+    reasons: dict[tuple[str, Topic], str]
 
 
 def choose_sensor_topics(
@@ -71,23 +87,37 @@ def choose_sensor_topics(
         if settings.topic(kind) not in ("auto", "off")
     }
     chosen, passed_over = list(named.items()), []
+    reasons = {
+        (kind, topic): f"{kind}_topic is {settings.topic(kind)}."
+        for kind in SENSOR_KINDS
+        for topic in _of_kind(kind, topics)
+    }
     for kind in (kind for kind in SENSOR_KINDS if settings.topic(kind) == "auto"):
-        found = {
-            topic: messages
-            for topic in _of_kind(kind, topics)
-            if topic not in named.values()
-            and not _NOT_MEASURED.search(topic.name)
-            and _is_one(kind, topic, messages := first_messages(topic))
-            and not _is_ours(topic, messages, topics, settings)
-        }
+        found = {}
+        for topic in _of_kind(kind, topics):
+            if topic in named.values():
+                reasons[kind, topic] = "A setting names it as another sensor."
+            elif _NOT_MEASURED.search(topic.name):
+                reasons[kind, topic] = "It is named as a command or as simulated truth."
+            elif not _is_one(kind, topic, messages := first_messages(topic)):
+                reasons[kind, topic] = _OF_ANOTHER_KIND[kind]
+            elif _is_ours(topic, messages, topics, settings):
+                reasons[kind, topic] = "It is this node's own output."
+            else:
+                found[topic] = messages
         if kind == "pressure":
             chosen += [(kind, topic) for topic in found]
+            reasons |= {(kind, topic): "Every pressure is read." for topic in found}
         elif found:
-            best = max(found, key=lambda topic: _merit(kind, topic, found[topic]))
+            merits = {topic: _merit(kind, topic, messages) for topic, messages in found.items()}
+            best, *others = sorted(merits, key=merits.__getitem__, reverse=True)
             chosen.append((kind, best))
             fault = f"{best.name} is read in its place. {kind}_topic chooses."
             passed_over += [SensorReport(t.name, kind, fault) for t in found if t != best]
-    return SensorChoice(tuple(chosen), tuple(passed_over))
+            edges = {topic: _edge(merits[best], merits[topic]) for topic in others}
+            reasons |= {(kind, t): f"{best.name} {edge}." for t, edge in edges.items()}
+            reasons[kind, best] = f"It {edges[others[0]] if others else 'is the only one'}."
+    return SensorChoice(tuple(chosen), tuple(passed_over), reasons)
 
 
 def _of_kind(kind: str, topics: Sequence[Topic]) -> list[Topic]:
@@ -144,6 +174,11 @@ def _is_ours(
         or watermark.is_ours(message.pose.pose.orientation)
         for message in messages
     )
+
+
+def _edge(winner: tuple[int, ...], loser: tuple[int, ...]) -> str:
+    ahead = (edge for edge, won, lost in zip(_EDGES, winner, loser, strict=True) if won != lost)
+    return next(ahead, "comes first by name, among equals")
 
 
 def _merit(kind: str, topic: Topic, messages: list[Any]) -> tuple[int, ...]:

@@ -56,12 +56,20 @@ class Rig:
         )
 
     @property
+    def clock_warnings(self) -> tuple[str, ...]:
+        """Those of the `warnings` that tell of stamps moved onto the camera's clock."""
+        return tuple(
+            f"The stamps on {sensor.reader.topic} {sensor.clock.note}"
+            for sensor in self._sensors.values()
+            if sensor.has_given and sensor.clock.note
+        )
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What is amiss now. A camera needs no mount while it is alone."""
         warnings = [f"{report.source} is not used. {report.fault}" for report in self.reports]
+        warnings += self.clock_warnings
         for sensor in self._sensors.values():
-            if sensor.has_given and sensor.clock.note:
-                warnings.append(f"The stamps on {sensor.reader.topic} {sensor.clock.note}")
             if sensor.has_given and sensor.reader.note:
                 warnings.append(f"{sensor.reader.topic}: {sensor.reader.note}")
         if self._sensors and self._camera_fault and self._is_overdue(self._first_image_ns):

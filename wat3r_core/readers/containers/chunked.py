@@ -106,6 +106,19 @@ class ChunkedStore(Store):
             return messages, [Fault(error.cause, messages[-1][0] if messages else block.start_ns)]
         return messages, []
 
+    def times_ns(self, block: Block, channels: Set[int]) -> list[tuple[int, int]]:
+        listed: list[tuple[int, int]] = []
+        awaited = set(block.channels & channels)
+        with suppress(*MALFORMED):
+            position = block.first + self._head_at(block.first).end
+            while awaited and (head := self._head_at(position)).kind is Kind.CHUNK_INDEX:
+                if head.channel in awaited:
+                    index = self._body(position, head, _MAX_CHUNK_BYTES)
+                    listed += [(ns, head.channel) for ns in self._indexed_times_ns(index)]
+                    awaited.remove(head.channel)
+                position += head.end
+        return super().times_ns(block, channels) if awaited else listed
+
     def close(self) -> None:
         self._file.close()
 

@@ -99,18 +99,7 @@ class Part:
 
     def entries(self, query: Query) -> Iterator[Entry]:
         """In time order."""
-        channels = {
-            number: channel
-            for number, channel in self._contents.channels.items()
-            if (channel.topic, channel.message_type) in query.topics
-        }
-        blocks = [
-            block
-            for block in self._contents.blocks
-            if block.end_ns >= query.start_ns
-            and block.start_ns < query.stop_ns
-            and not block.channels.isdisjoint(channels)
-        ]
+        channels, blocks = self._selection(query)
         # Each block's next message, by time. A block that has not been read is at index -1.
         heap = [(block.start_ns, number, -1) for number, block in enumerate(blocks)]
         heapify(heap)
@@ -133,6 +122,29 @@ class Part:
                     yield time_ns, channels[channel], data
         finally:
             self.readers -= 1
+
+    def arrivals(self, query: Query) -> Iterator[tuple[int, Channel]]:
+        """The time and channel of each of the `entries`, in no order."""
+        channels, blocks = self._selection(query)
+        for block in blocks:
+            for time_ns, number in self._shelf.store(self).times_ns(block, channels.keys()):
+                if query.start_ns <= time_ns < query.stop_ns:
+                    yield time_ns, channels[number]
+
+    def _selection(self, query: Query) -> tuple[dict[int, Channel], list[Block]]:
+        channels = {
+            number: channel
+            for number, channel in self._contents.channels.items()
+            if (channel.topic, channel.message_type) in query.topics
+        }
+        blocks = [
+            block
+            for block in self._contents.blocks
+            if block.end_ns >= query.start_ns
+            and block.start_ns < query.stop_ns
+            and not block.channels.isdisjoint(channels)
+        ]
+        return channels, blocks
 
     @cached_property
     def _contents(self) -> Contents:

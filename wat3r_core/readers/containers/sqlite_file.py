@@ -83,6 +83,9 @@ class SqliteStore(Store):
                 faults.append(Fault(getattr(error, "cause", DAMAGED), time_ns))
         return messages, faults
 
+    def times_ns(self, block: Block, channels: Set[int]) -> list[tuple[int, int]]:
+        return [(ns, channel) for ns, channel, _, _ in self._rows(block) if channel in channels]
+
     def close(self) -> None:
         self._database.close(force=True)
         self._file.close()

@@ -115,6 +115,10 @@ class Store(ABC):
     def read(self, block: Block, channels: Set[int]) -> tuple[list[Message], list[Fault]]:
         """The block's messages on `channels`, in the file's order, and what was lost of it."""
 
+    def times_ns(self, block: Block, channels: Set[int]) -> list[tuple[int, int]]:
+        """The time and channel of what `read` gives. Where there is an index, no data is read."""
+        return [(time_ns, channel) for time_ns, channel, _ in self.read(block, channels)[0]]
+
     @abstractmethod
     def close(self) -> None: ...
 
