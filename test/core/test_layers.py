@@ -13,6 +13,7 @@ STAGES = [
     "mapping",
     "navigation",
     "outputs",
+    "inspection",
     "cli",
 ]
 FILES = sorted((ROOT / "wat3r_core").rglob("*.py"))
