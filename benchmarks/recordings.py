@@ -13,12 +13,13 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.render.messages import CAMERA_FRAME, TYPES, header, message
 
 BAGS = ("mcap", "sqlite", "ros1")
 ENCODINGS = ("rgb8", "bgr8", "jpeg")
 IMAGE_TOPIC = "/camera/image"
 
+# Not the renderer's, whose import of torch would swamp the memory that is measured.
+_TYPES = get_typestore(Stores.ROS2_HUMBLE)
 _WIDTH, _HEIGHT = 640, 480
 _RATE_HZ = 10
 _START_NS = 1_700_000_000 * NS_PER_S
@@ -61,11 +62,13 @@ def _rows(encoding: str, count: int) -> Iterator[tuple[str, int, Any]]:
         kind, contents = "sensor_msgs/msg/Image", _pictures()
         layout = {"height": _HEIGHT, "width": _WIDTH, "step": 3 * _WIDTH}
         layout |= {"encoding": encoding, "is_bigendian": 0}
-    other = message("std_msgs/msg/String", data=300 * "x")
+    make: dict[str, Any] = _TYPES.types
+    other = make["std_msgs/msg/String"](300 * "x")
     for index, content in enumerate(islice(cycle(contents), count)):
         stamp_ns = _START_NS + index * NS_PER_S // _RATE_HZ
-        head = header(stamp_ns, CAMERA_FRAME)
-        yield IMAGE_TOPIC, stamp_ns, message(kind, header=head, data=content.ravel(), **layout)
+        stamp = make["builtin_interfaces/msg/Time"](*divmod(stamp_ns, NS_PER_S))
+        head = make["std_msgs/msg/Header"](stamp, "camera")
+        yield IMAGE_TOPIC, stamp_ns, make[kind](header=head, data=content.ravel(), **layout)
         for step in range(_OTHERS):
             yield "/other", stamp_ns + 1 + step, other
 
@@ -78,7 +81,7 @@ def _write_bag(
         writer, types = rosbag1.Writer(folder / "dive.bag"), get_typestore(Stores.ROS1_NOETIC)
     else:
         storage = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
-        writer, types = rosbag2.Writer(folder / "dive", version=8, storage_plugin=storage), TYPES
+        writer, types = rosbag2.Writer(folder / "dive", version=8, storage_plugin=storage), _TYPES
         if is_packed:
             writer.set_compression(rosbag2.CompressionMode.FILE, rosbag2.CompressionFormat.ZSTD)
     with writer:
@@ -87,8 +90,8 @@ def _write_bag(
             name = content.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, name, typestore=types)
-            data = TYPES.serialize_cdr(content, name)
-            data = TYPES.cdr_to_ros1(data, name) if kind == "ros1" else data
+            data = _TYPES.serialize_cdr(content, name)
+            data = _TYPES.cdr_to_ros1(data, name) if kind == "ros1" else data
             writer.write(connections[topic], stamp_ns, data)
     return Path(writer.path)
 

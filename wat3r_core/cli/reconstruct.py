@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from math import inf
 from pathlib import Path
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from wat3r_core.reconstructor import Reconstructor
 
 _MAX_BATCH = 1000
+_NO_CALIBRATION = "No calibration: the camera is estimated. Shapes are truer with one."
 
 
 def reconstruct(
@@ -76,6 +77,7 @@ def reconstruct_recording(
     end_s: float = inf,
 ) -> None:
     started = time.monotonic()
+    from wat3r_core.calibration import WrongLensError
     from wat3r_core.intake import read_mask
     from wat3r_core.outputs.run_folder import REPORT, claim_folder, write_run
     from wat3r_core.readers.calibration_choice import check_calibration_file
@@ -87,9 +89,11 @@ def reconstruct_recording(
     check_calibration_file(settings)
     if settings.mask:
         read_mask(settings.mask)
-    with open_recording(sources, image_topic, settings, span) as recording:
+    with ExitStack() as reading:
+        recording = reading.enter_context(open_recording(sources, image_topic, settings, span))
         folder = claim_folder(out)
-        told = list(recording.warnings)
+        lacking = [] if recording.chosen.source else [_NO_CALIBRATION]
+        told = [*lacking, *recording.warnings]
         _warn(told)
         with console.status(f"Loading the model {settings.model}"):
             from wat3r_core.models.predictor import load_predictor
@@ -97,10 +101,16 @@ def reconstruct_recording(
 
             predictor = load_predictor(settings)
         reconstructor = Reconstructor(predictor, settings, recording.calibration)
-        failure = _feed(recording, reconstructor)
+        while isinstance(failure := _feed(recording, reconstructor), WrongLensError):
+            told.append(failure.warning)
+            console.print(f"{'warning: ' * bool(failure.warning)}{failure} The run starts again.")
+            reconstructor.close()
+            reading.close()
+            recording = reading.enter_context(open_recording(sources, image_topic, settings, span))
+            reconstructor = Reconstructor(predictor, settings, refuted=failure)
 
     ended = [f"The run ended early. {failure}"] if failure else []
-    result = reconstructor.result(input_warnings=[*ended, *recording.warnings])
+    result = reconstructor.result(input_warnings=[*ended, *lacking, *recording.warnings])
     result = replace(result, sensors=(*result.sensors, *recording.sensors))
     summary = write_run(folder, result, source=recording.name, seconds=time.monotonic() - started)
     if failure:

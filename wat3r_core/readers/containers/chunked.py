@@ -98,8 +98,8 @@ class ChunkedStore(Store):
                         data = self._body(position, head, MAX_MESSAGE_BYTES)
                         messages.append((head.time_ns, head.channel, data))
                 elif block.first == block.last:
-                    for inner, record in self._unchunked(position, head):
-                        if inner.kind is Kind.MESSAGE and inner.channel in channels:
+                    for inner, record in self._unchunked(position, head, channels):
+                        if inner.kind is Kind.MESSAGE:
                             messages.append((inner.time_ns, inner.channel, record[inner.body :]))
                 position += head.end
         except DamageError as error:
@@ -155,31 +155,18 @@ class ChunkedStore(Store):
             raise DamageError(TOO_LARGE)
         return self._file.read(position + head.body, head.end - head.body)
 
-    def _unchunked(self, position: int, head: Head) -> Iterator[tuple[Head, memoryview]]:
-        """The records of a chunk. Of one that the file ends in, those that are whole."""
-        if head.kind is not Kind.CHUNK:
-            raise DamageError
-        codec, size, crc = head.packing
+    def _unchunked(
+        self, position: int, head: Head, channels: Set[int] | None = None
+    ) -> Iterator[tuple[Head, memoryview]]:
+        """A chunk's records, or those on `channels`. If the file ends in it, the whole ones."""
         is_cut = position + head.end > self._file.written_size
-        if is_cut:
-            written = self._file.written_size - position - head.body
-            data = self._file.read(position + head.body, min(written, _MAX_CUT_CHUNK_BYTES))
-            data = unpack(codec, data, _MAX_CUT_CHUNK_BYTES) if codec else data
-        elif size > _MAX_CHUNK_BYTES:
-            raise DamageError(TOO_LARGE)
-        elif head.end - head.body > (2 * size + HEAD_BYTES if codec else size):
-            raise DamageError
-        else:
-            data = self._body(position, head, _MAX_CHUNK_BYTES)
-            data = unpack(codec, data, size) if codec else data
-            if len(data) != size or (crc and zlib.crc32(data) != crc):
-                raise DamageError
+        view = memoryview(self._unpacked(position, head, is_cut))
         # Damage that reaches a head may begin in the record before, so each waits for the next.
-        view, offset, waiting = memoryview(data), 0, None
-        while offset < len(view):
+        offset, size, waiting = 0, len(view), None
+        while offset < size:
             try:
                 inner = self._head(view, offset)
-                if offset + inner.end > len(view):
+                if (end := offset + inner.end) > size:
                     raise DamageError
             except MALFORMED as error:
                 if is_cut:
@@ -187,9 +174,28 @@ class ChunkedStore(Store):
                 raise DamageError from error
             if waiting:
                 yield waiting
-            waiting, offset = (inner, view[offset : offset + inner.end]), offset + inner.end
+            is_wanted = channels is None or inner.channel in channels
+            waiting, offset = (inner, view[offset:end]) if is_wanted else None, end
         if waiting:
             yield waiting
+
+    def _unpacked(self, position: int, head: Head, is_cut: bool) -> bytes:
+        if head.kind is not Kind.CHUNK:
+            raise DamageError
+        codec, size, crc = head.packing
+        if is_cut:
+            written = self._file.written_size - position - head.body
+            data = self._file.read(position + head.body, min(written, _MAX_CUT_CHUNK_BYTES))
+            return unpack(codec, data, _MAX_CUT_CHUNK_BYTES) if codec else data
+        if size > _MAX_CHUNK_BYTES:
+            raise DamageError(TOO_LARGE)
+        if head.end - head.body > (2 * size + HEAD_BYTES if codec else size):
+            raise DamageError
+        data = self._body(position, head, _MAX_CHUNK_BYTES)
+        data = unpack(codec, data, size) if codec else data
+        if len(data) != size or (crc and zlib.crc32(data) != crc):
+            raise DamageError
+        return data
 
     def _scan(self) -> Contents:
         """Walks the records' heads, and finds its way again after damage."""

@@ -20,12 +20,13 @@ from wat3r_core.readers.containers.store import Channel, Contents, DamageError
 
 _UINT32 = struct.Struct("<I")
 _PAIR = struct.Struct("<II")
-# A message's head with its three fields in any order, which is quicker to read so.
-_USUAL_MESSAGE = re.compile(
-    rb"\x26\0{3}(?:\x04\0{3}(op=\x02)|\x09\0{3}conn=(.{4})|\x0d\0{3}time=(.{8})){3}(.{4})",
-    re.DOTALL,
+# The head of a message, most of which is always the same: as C++ orders it, and as Python does.
+_OP, _CONN, _TIME = b"\4\0\0\0op=\2", b"\x09\0\0\0conn=", b"\x0d\0\0\0time="
+_LENGTH = b"\x26\0\0\0"
+_USUAL_HEADS = (
+    (struct.Struct("<13sI17s3I"), _LENGTH + _CONN, _OP + _TIME),
+    (struct.Struct("<21sI9s3I"), _LENGTH + _OP + _CONN, _TIME),
 )
-_MESSAGE = struct.Struct("<4I")
 # The index of a terabyte in chunks of the usual size.
 _MAX_INDEX_BYTES = 256 << 20
 _KINDS = {
@@ -78,10 +79,11 @@ class Ros1Store(ChunkedStore):
         return contents if is_complete else None
 
     def _head(self, data: bytes | memoryview, offset: int) -> Head:
-        if (usual := _USUAL_MESSAGE.match(data, offset)) and usual[1] and usual[2] and usual[3]:
-            channel, seconds, nanoseconds, size = _MESSAGE.unpack(usual[2] + usual[3] + usual[4])
-            body = usual.end() - offset
-            return Head(Kind.MESSAGE, body, body + size, channel, seconds * NS_PER_S + nanoseconds)
+        for layout, usual_before, usual_between in _USUAL_HEADS:
+            before, channel, between, s, ns, size = layout.unpack_from(data, offset)
+            if before == usual_before and between == usual_between:
+                end = layout.size + size
+                return Head(Kind.MESSAGE, layout.size, end, channel, s * NS_PER_S + ns)
         fields, body, end = _record(data, offset)
         opcode = _number(fields[b"op"])
         if opcode == RecordType.MSGDATA:
