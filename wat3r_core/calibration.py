@@ -22,6 +22,7 @@ _MAX_PIXEL_ASPECT = 2.5
 _MAX_SKEW = 2e-3
 _CENTRE_RANGE_SIDES = (0.1, 0.9)
 _MAX_SIDE_PX = 1 << 20
+_MAX_COEFFICIENT = 1e9
 _MAX_SOUND_TANGENTIAL = 0.02
 
 
@@ -212,7 +213,14 @@ class Calibration:
         low, high = _CENTRE_RANGE_SIDES
         if not (low < self.cx / self.width < high and low < self.cy / self.height < high):
             return f"its principal point is at ({self.cx:.0f}, {self.cy:.0f}) in {images}"
+        if abs(largest := max(self.coefficients, key=abs)) > _MAX_COEFFICIENT:
+            return f"it has a distortion coefficient of {largest:.3g}"
         half_way = min(self.width / self.fx, self.height / self.fy, 4) / 4
         if self.port_index == 1 and self.usable_radius() < half_way:
             return "its distortion folds the picture over near the centre"
+        turns = np.exp(2j * np.pi * np.arange(8) / 8)
+        ring = 0.5 * half_way * np.column_stack([turns.real, turns.imag])
+        moved = (self.project(ring / self.port_index) - (self.cx, self.cy)) / (self.fx, self.fy)
+        if np.linalg.norm(moved - ring, axis=1).max() > 0.25 * half_way:
+            return "its distortion tears the picture apart near the centre"
         return None

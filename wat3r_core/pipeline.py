@@ -66,11 +66,6 @@ class Pipeline:
         self._now_ns = 0
         self._network_holds = False
 
-    @property
-    def is_moving(self) -> bool:
-        """Whether any two keyframes have been tied together."""
-        return len(self.sparse_map.segments) < len(self.sparse_map.keyframes)
-
     def add_frame(self, frame: Frame) -> Update:
         """Live, the pose is returned first. The rest is left for `advance`, or the next frame."""
         earlier = self.advance() if self._is_behind else Update(State.INITIALISING)

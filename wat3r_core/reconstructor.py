@@ -47,7 +47,7 @@ class Reconstructor:
         is_checked = settings.check_calibration or calibration is None
         self._lens_check = LensCheck(calibration, refuted, live=live) if is_checked else None
         self._predictor, self._settings = predictor, settings
-        self._calibration, self._live = calibration, live
+        self.calibration, self._live = calibration, live
         self._intake: Intake | None = None
         self._pipeline: Pipeline | None = None
         self._suite = SensorSuite(settings.water_density)
@@ -69,10 +69,6 @@ class Reconstructor:
         if not (self._intake and self._pipeline):
             return tuple(warnings)
         warnings += [*self._intake.warnings, *(self._refinement or ())]
-        if self._calibration is None and self._pipeline.is_moving and not self._revision:
-            warnings.append(
-                "No calibration: the focal length was estimated. Shapes are truer with one."
-            )
         if (density := self._pipeline.mapper.points.density) < 1:
             warnings.append(
                 f"The map was thinned to {density:.0%} to fit max_map_points and memory_limit."
@@ -97,13 +93,13 @@ class Reconstructor:
             raise InputError("The run has been refined, and takes no more frames.")
         settings = self._settings
         if not (self._intake and self._pipeline):
-            self._intake = Intake(frame, self._calibration, settings.image_size, settings.mask)
+            self._intake = Intake(frame, self.calibration, settings.image_size, settings.mask)
             self._pipeline = Pipeline(
                 self._predictor,
                 settings,
                 self._intake,
                 self._suite,
-                calibrated=self._calibration is not None,
+                calibrated=self.calibration is not None,
                 guess=self._guess,
                 live=self._live,
             )
@@ -135,7 +131,7 @@ class Reconstructor:
         self._pipeline.navigator.finish()
         if self._settings.refine:
             self._refinement = self._pipeline.navigator.refine(
-                self._settings.memory_limit, free_lens=self._calibration is None
+                self._settings.memory_limit, free_lens=self.calibration is None
             )
         return self._sampled(first.followed_by(last))
 
@@ -175,13 +171,13 @@ class Reconstructor:
             self.keyframes,
             tuple(self._depth_samples),
             camera,
-            self._calibration is not None,
+            self.calibration is not None,
             self._predictor.name,
             self._predictor.device,
             tuple(warnings),
             tuple(loops),
             self._suite.reports(),
-            self._calibration or (self._estimated_calibration() if segments else None),
+            self.calibration or (self._estimated_calibration() if segments else None),
         )
 
     def close(self) -> None:

@@ -58,6 +58,8 @@ def parse_yaml(text: str) -> Any:
         documents = [document for document in yaml.load_all(spaced, _Loader) if document]
     except yaml.MarkedYAMLError as error:
         raise InputError(_explained(error)) from error
+    except (ValueError, OverflowError) as error:  # PyYAML passes any \U escape to `chr`.
+        raise InputError(f"It is not valid YAML: {error}.") from error
     if len(documents) > 1:
         raise InputError(f"It holds {len(documents)} documents, divided by '---'. Keep one.")
     return documents[0] if documents else None

@@ -6,7 +6,7 @@ import time
 import numpy as np
 from sensor_msgs.msg import CameraInfo
 
-from wat3r_core.calibration import Calibration
+from wat3r_core.calibration import Calibration, WrongLensError
 from wat3r_core.errors import InputError
 from wat3r_core.readers.calibration_choice import (
     ChosenCalibration,
@@ -33,6 +33,7 @@ class Lens:
         self._answer: Calibration | None = None
         self._candidate: Calibration | None = None
         self._reviewed_s = self._candidate_s = -math.inf
+        self._refuted: dict[tuple[Calibration | None, tuple[int, int]], WrongLensError] = {}
 
     @property
     def is_known(self) -> bool:
@@ -46,6 +47,13 @@ class Lens:
         if not (announced := self._announced):
             return choose_calibration(self._settings, size, image_topic)
         return choose_calibration(self._settings, size, image_topic, announced[0], [announced[1]])
+
+    def refute(self, used: Calibration | None, size: tuple[int, int], why: WrongLensError) -> None:
+        """Remember it, so that no later run repeats the mistake."""
+        self._refuted[used, size] = why.with_traceback(None)
+
+    def refutation(self, used: Calibration | None, size: tuple[int, int]) -> WrongLensError | None:
+        return self._refuted.get((used, size))
 
     def supersedes(self, used: Calibration | None, size: tuple[int, int], image_topic: str) -> bool:
         """Whether the CameraInfo is sound for images of `size`, and is not the lens in use.

@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
+from wat3r_core.calibration import WrongLensError
 from wat3r_core.frames import Frame, Sample
+from wat3r_core.graph.lens_check import MAX_KEYFRAMES
 from wat3r_core.prediction import Predictor
 from wat3r_core.readers.calibration_choice import ChosenCalibration
 from wat3r_core.reconstructor import Reconstructor
@@ -55,6 +57,7 @@ class Run:
         self._held_frames: deque[Frame] = deque()
         self._held_samples: list[Sample] = []
         self._calibration_warnings: tuple[str, ...] = ()
+        self._size = (0, 0)
         self._first_fault = ""
         self._flush_at_s = math.inf
 
@@ -115,6 +118,12 @@ class Run:
         )
         return False
 
+    def refute(self, error: WrongLensError) -> bool:
+        """The next run goes by another lens. Returns whether this one is still worth saving."""
+        self._lens.refute(self.chosen.calibration, self._size, error)
+        self._calibration_warnings += ("The footage showed this run's lens to be wrong.",)
+        return bool(self.reconstructor and self.reconstructor.keyframes > MAX_KEYFRAMES)
+
     def result(self) -> Reconstruction | None:
         """The run so far, or None if no image has a pose."""
         result = self.reconstructor.result(self._own_warnings()) if self.reconstructor else None
@@ -146,10 +155,12 @@ class Run:
             or time.monotonic() - self.started_s > CAMERA_INFO_WAIT_S
             or sum(frame.rgb.nbytes for frame in self._held_frames) > MAX_HELD_BYTES
         ):
-            self.chosen = self._lens.choose((first.shape[1], first.shape[0]), self.topic)
+            self._size = first.shape[1], first.shape[0]
+            self.chosen = self._lens.choose(self._size, self.topic)
+            refuted = self._lens.refutation(self.chosen.calibration, self._size)
             self._calibration_warnings = self.chosen.warnings if self.chosen.source else (_NO_INFO,)
             self.reconstructor = Reconstructor(
-                self._predictor, self._settings, self.chosen.calibration, live=True
+                self._predictor, self._settings, self.chosen.calibration, live=True, refuted=refuted
             )
         return self.reconstructor
 

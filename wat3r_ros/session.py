@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wat3r_core.calibration import WrongLensError
 from wat3r_core.errors import InputError, NothingReconstructedError
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.intake import read_mask
@@ -71,7 +72,11 @@ class Session:
     def poll(self) -> None:
         if not (run := self._run):
             return
-        run.poll()
+        try:
+            run.poll()
+        except WrongLensError as error:
+            self._change_lens(run, error)
+            return
         if run.needs_restart():
             self._logger.warning("The CameraInfo is new or has changed. A new run starts with it.")
             self.reset()
@@ -90,7 +95,7 @@ class Session:
             state=run.state,
             status=status,
             started=run.reconstructor is not None,
-            calibrated=run.chosen.calibration is not None,
+            calibrated=bool(run.reconstructor and run.reconstructor.calibration),
             keyframes=run.reconstructor.keyframes if run.reconstructor else 0,
             segment=poses.newest.segment if poses.newest else 0,
             map_frame=poses.newest.map_frame if poses.newest else "",
@@ -133,9 +138,21 @@ class Session:
             self._logger.warning("The images' stamps went back, as a bag's do. A new run starts.")
             self.reset()
         if run := self._run:
-            for each in verdict.pictures:
-                run.add(each, set_back=verdict.set_back)
+            try:
+                for each in verdict.pictures:
+                    run.add(each, set_back=verdict.set_back)
+            except WrongLensError as error:
+                self._change_lens(run, error)
         self.progress = replace(self.progress, tracking_delay_s=time.monotonic() - self._image_s)
+
+    def _change_lens(self, run: Run, error: WrongLensError) -> None:
+        self._logger.warning(
+            "The footage does not fit the lens. A new run starts with a better one."
+        )
+        if not run.refute(error):
+            run.close()
+            self._run = None
+        self.reset()
 
     def _begin_run(self) -> None:
         self._stills = ImageDecoder()  # The camera may have another bit depth now.

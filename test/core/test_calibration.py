@@ -56,6 +56,9 @@ def test_another_shape_is_refused():
         ({"cx": 0}, "principal point"),
         ({"width": 0}, "0x480"),
         ({"coefficients": (-5, -250, 0, 0, 0)}, "folds"),
+        ({"coefficients": (1e308, 0, 0, 0, 0)}, "coefficient of 1e"),
+        ({"coefficients": (500, 0, 0, 0, 0)}, "tears"),
+        ({"coefficients": (0, 0, 30, 0, 0)}, "tears"),
     ],
 )
 def test_an_absurd_calibration_is_refused_with_its_cause(change, cause):

@@ -72,7 +72,7 @@ def test_without_a_calibration_the_lens_is_found():
     result, _ = reconstruct(frames_of(views), StrongNetwork(dive, seed=1), None)
     assert result.camera.focal_px == pytest.approx(CAMERA.focal_px, rel=0.02)
     assert ate(*against_dive(result.segments[0], dive)) < 0.003
-    assert "No calibration" in result.warnings[0]
+    assert result.calibration.fx == pytest.approx(result.camera.focal_px)
 
 
 @pytest.mark.parametrize("seed", range(3))

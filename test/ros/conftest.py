@@ -82,7 +82,7 @@ def script(monkeypatch):
     monkeypatch.setattr("wat3r_core.models.predictor.load_predictor", lambda _: model)
     monkeypatch.setattr(
         "wat3r_ros.run.Reconstructor",
-        lambda _, __, calibration, live: ScriptedReconstructor(script, calibration),
+        lambda _, __, calibration, **___: ScriptedReconstructor(script, calibration),
     )
     return script
 

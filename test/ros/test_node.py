@@ -8,8 +8,11 @@ import cv2
 import numpy as np
 import pytest
 from support import ros, videos
+from support.dives import calibration_of
 from support.double import StrongNetwork
+from support.lenses import SEA_INDEX, RealCamera, filmed
 
+from wat3r_core.calibration import WATER_INDEX
 from wat3r_core.camera import Camera
 from wat3r_core.models import predictor
 from wat3r_core.readers.messages import stamp_ns
@@ -249,3 +252,22 @@ def test_silt_is_reported_as_lost_and_the_segment_after_it_as_unrelated(
     vehicle.wait(lambda: vehicle.stamps("wat3r/path")[-1] == frames[-1].stamp_ns, "the path")
     assert vehicle.heard["wat3r/path"][-1].poses[0].header.stamp.sec >= 5
     assert not set(vehicle.stamps("wat3r/odometry")) & {frame.stamp_ns for frame in silt}
+
+
+def test_a_flat_port_that_is_not_declared_starts_a_corrected_run(start, dive, tmp_path):
+    in_air = Camera(320, 240, 190.7)
+    frames = filmed(
+        replace(dive, world_from_camera=dive.world_from_camera[:60]),
+        RealCamera(calibration_of(in_air), SEA_INDEX),
+    )
+    vehicle = start("-p", f"out:={tmp_path / 'out'}")
+    log = vehicle.listen_to_log()
+    send = calibrated_camera(vehicle, replace(dive, camera=in_air))
+    vehicle.play(frames[:40], send)
+    vehicle.wait(lambda: any("does not fit the lens" in line for line in log), "a new run")
+    play_until_mapped(vehicle, frames[40:], send)
+    assert vehicle.call("wat3r/save").success
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["calibration"]["port_index"] == WATER_INDEX
+    assert 15 <= summary["frames_posed"] < len(frames)
+    assert any("flat port" in warning for warning in summary["warnings"])

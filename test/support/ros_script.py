@@ -94,6 +94,7 @@ class ScriptedReconstructor:
     keyframes, warnings = 0, ()
 
     def __init__(self, script, calibration):
+        self.calibration = calibration
         self._script, self._frames, self._poses = script, [], []
         script.calibrations.append(calibration)
         script.runs.append(self._frames)
