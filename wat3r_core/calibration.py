@@ -136,7 +136,10 @@ class Calibration:
                 f"The calibration is for {self.width}x{self.height} images, and these are "
                 f"{width}x{height}, another shape. Calibrate the camera in this mode."
             )
-        return self._scaled(width, height, x_scale, y_scale)
+        return self.stretched(width, height)
+
+    def stretched(self, width: int, height: int) -> "Calibration":
+        return self._scaled(width, height, width / self.width, height / self.height)
 
     def project(self, xy: np.ndarray) -> np.ndarray:
         """Points (..., 2) at a depth of 1 to the pixels (..., 2) where the lens puts them."""

@@ -1,5 +1,6 @@
 """The failures that users can act on. Commands print the message and exit with the status."""
 
+import os
 from signal import Signals
 
 
@@ -30,3 +31,11 @@ class StoppedError(Wat3rError):
 def exit_status(error: Wat3rError | OSError) -> int:
     """A file that cannot be read or written counts as bad input."""
     return error.exit_status if isinstance(error, Wat3rError) else InputError.exit_status
+
+
+def quieten_opencv() -> None:
+    """It logs each damaged picture, which we report, and each TIFF tag that it does not know.
+
+    Call this before OpenCV is imported.
+    """
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from wat3r_core.errors import InputError, Wat3rError, exit_status
+from wat3r_core.errors import InputError, Wat3rError, exit_status, quieten_opencv
 
 _SWITCH_INTERVAL_S = 0.0005
 
@@ -19,6 +19,7 @@ def main() -> None:
         signal.signal(number, lambda number, _: signals.append(number))
 
     _favour_tracking()
+    quieten_opencv()
     status = 0
     try:
         _run(stop_asked=lambda: bool(signals))

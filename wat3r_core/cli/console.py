@@ -19,7 +19,7 @@ from rich.progress import (
 from rich.status import Status
 from rich.text import Text
 
-from wat3r_core.errors import Wat3rError, exit_status
+from wat3r_core.errors import Wat3rError, exit_status, quieten_opencv
 
 # What a terminal obeys, but for the line feed; marks that reorder text; bytes that are no text.
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -89,6 +89,7 @@ def new_app(help: str) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run a command line, turning the failures that users can act on into one message."""
+    quieten_opencv()
     try:
         app()
     except (Wat3rError, OSError) as error:

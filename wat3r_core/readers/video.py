@@ -67,10 +67,7 @@ class VideoRecording(Recording):
         stored = choose_calibration(settings, self._stored_size)
         if (given := stored.calibration) is None:
             return shown
-        x, y = size[0] / given.width, size[1] / given.height
-        lens = replace(given, width=size[0], height=size[1], fx=given.fx * x, fy=given.fy * y)
-        lens = replace(lens, cx=(given.cx + 0.5) * x - 0.5, cy=(given.cy + 0.5) * y - 0.5)
-        return replace(stored, calibration=lens)
+        return replace(stored, calibration=given.stretched(*size))
 
     def _picture(self, frame: av.VideoFrame) -> np.ndarray:
         check_image_size(width := max(round(frame.width * self._pixel_aspect), 1), frame.height)
@@ -87,19 +84,25 @@ class VideoRecording(Recording):
         )
         time_s, has_warned = -self._period_s, False
         for frame, is_sound in self._decoded():
-            if frame.pts is None:
+            if (stated_s := self._stated_s(frame)) is None:
                 time_s += self._period_s
-                if not has_warned:
+                if frame.pts is None and not has_warned:
                     has_warned, rate_hz = True, float(1 / self._period_s)
                     self.warnings.append(
                         f"The video has frames without times: stamped at {rate_hz:g} Hz."
                     )
             else:
-                stated_s = frame.pts * self._tick_s
                 if start_s is None or (time_s >= 0 and stated_s - start_s < time_s - _RESTART_S):
                     start_s = stated_s - time_s - self._period_s
                 time_s = stated_s - start_s
             yield time_s, frame, is_sound
+
+    def _stated_s(self, frame: av.VideoFrame) -> Fraction | None:
+        """AVI holds only the times of decoding, from which FFmpeg misjudges those of B-frames."""
+        delay = self._stream.codec_context.reorder_depth
+        if delay and self._container.format.name == "avi":
+            return None if frame.dts is None else frame.dts * self._tick_s - delay * self._period_s
+        return None if frame.pts is None else frame.pts * self._tick_s
 
     def _decoded(self) -> Iterator[tuple[av.VideoFrame, bool]]:
         """Each frame, and whether it is sound. Damage smears all frames up to the next keyframe."""
@@ -125,6 +128,8 @@ class VideoRecording(Recording):
                 if packet.size:
                     self._packets_read += 1
                     yield packet
+        except IndexError:
+            return  # PyAV's way to end a file in which a new stream turned up.
         except av.FFmpegError as error:
             self.warnings.append(
                 f"The video breaks off after {self._packets_read} frames: {error.strerror}."

@@ -33,9 +33,7 @@ def album(folder, count):
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "ts"])
 @pytest.mark.parametrize("count", [2, 20, 21, 300])
 def test_a_sound_video_is_counted_and_raises_no_alarm(tmp_path, suffix, count):
-    report = inspect(
-        film(tmp_path / f"dive.{suffix}", range(count), "mpeg4" if suffix == "avi" else "libx264")
-    )
+    report = inspect(film(tmp_path / f"dive.{suffix}", range(count)))
     footage = report.footage
     assert (codes(report), footage.frames, footage.width, footage.height) == ([], count, 80, 64)
     assert footage.rate_hz == pytest.approx(10) and footage.encoding.endswith("4 yuv420p")

@@ -193,3 +193,23 @@ def test_real_footage():
         first, second = islice(recording.frames(), 2)
     assert (recording.frame_count, first.rgb.shape) == (211, (1080, 1920, 3))
     assert (first.stamp_ns, second.stamp_ns) == (0, 33_366_667)
+
+
+def test_b_frames_in_avi_keep_their_own_times(tmp_path):
+    path = tmp_path / "a.avi"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=25, width=96, height=64)
+        stream.options = {"x264-params": "bframes=3:b-adapt=0:keyint=20:crf=12"}
+        for rgb in [*PICTURES[:50], None]:
+            frame = None if rgb is None else av.VideoFrame.from_ndarray(rgb.copy(), "rgb24")
+            container.mux(stream.encode(frame))
+    frames, warnings = read(path)
+    assert (indices(frames), warnings) == (list(range(50)), [])
+    assert indices(read(path, span=Span(1, 1.4))[0]) == list(range(25, 35))
+
+
+def test_a_transport_stream_in_which_a_new_stream_turns_up(tmp_path):
+    path = write_video(tmp_path / "a.ts", PICTURES * 3)
+    other = write_video(tmp_path / "b.ts", PICTURES[:5], options={"mpegts_start_pid": "400"})
+    path.write_bytes(path.read_bytes() + other.read_bytes())
+    assert len(read(path)[0]) == 300
