@@ -53,7 +53,7 @@ setup(
     ],
     install_requires=[
         "apsw>=3.44",
-        "av>=12",
+        "av>=17",
         "gtsam>=4.3a1",
         "huggingface_hub>=0.25",
         "jinja2>=3.0",

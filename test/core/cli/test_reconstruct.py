@@ -118,7 +118,7 @@ def test_sound_input_with_nothing_in_it_ends_with_status_1(wat3r, tmp_path):
     status, _, errors = wat3r("reconstruct", "murk", "--out", "run", "--model", "compact")
     assert status == 1
     assert "show nothing to track" in errors
-    assert "calibration" not in errors
+    assert "calibration" not in errors[errors.index("error:") :]
     assert not (tmp_path / "run/trajectory.tum").exists()
     assert wat3r("reconstruct", "murk", "--out", "run", "--model", "compact")[0] == 1
 

@@ -209,7 +209,8 @@ def test_b_frames_in_avi_keep_their_own_times(tmp_path):
 
 
 def test_a_transport_stream_in_which_a_new_stream_turns_up(tmp_path):
+    """It must come after the part that FFmpeg probes, and before the end, which it also reads."""
     path = write_video(tmp_path / "a.ts", PICTURES * 3)
     other = write_video(tmp_path / "b.ts", PICTURES[:5], options={"mpegts_start_pid": "400"})
-    path.write_bytes(path.read_bytes() + other.read_bytes())
-    assert len(read(path)[0]) == 300
+    path.write_bytes(2 * path.read_bytes() + other.read_bytes() + 8 * path.read_bytes())
+    assert len(read(path)[0]) == 3000
