@@ -213,4 +213,4 @@ def test_a_transport_stream_in_which_a_new_stream_turns_up(tmp_path):
     path = write_video(tmp_path / "a.ts", PICTURES * 3)
     other = write_video(tmp_path / "b.ts", PICTURES[:5], options={"mpegts_start_pid": "400"})
     path.write_bytes(2 * path.read_bytes() + other.read_bytes() + 8 * path.read_bytes())
-    assert len(read(path)[0]) == 3000
+    assert read(path)[0][-1].stamp_ns == 2999 * 40_000_000
