@@ -80,12 +80,16 @@ class ChunkedStore(Store):
 
     def __init__(self, path: Path) -> None:
         self._file = FileBytes(path)
+        # Where the chunks are that a scan has counted by their index alone.
+        self._spared: list[int] = []
 
     def survey(self) -> Contents:
         with suppress(*MALFORMED):
             if contents := self._from_index():
                 return contents
-        return self._scan()
+        contents = self._scan()
+        self._describe_from_spared(contents)
+        return contents
 
     def read(self, block: Block, channels: Set[int]) -> tuple[list[Message], list[Fault]]:
         messages: list[Message] = []
@@ -261,6 +265,7 @@ class ChunkedStore(Store):
         if not (times_ns and head.kind is Kind.CHUNK and counts.keys() <= contents.channels.keys()):
             return None
         contents.counts += counts
+        self._spared.append(chunk)
         contents.add_block(min(times_ns), max(times_ns), chunk, chunk, counts.keys())
         return position
 
@@ -274,6 +279,15 @@ class ChunkedStore(Store):
                     self._describe(record, contents)
         finally:
             messages.end_block()
+
+    def _describe_from_spared(self, contents: Contents) -> None:
+        """A writer may describe a channel many chunks before its first message."""
+        while self._spared and contents.counts.keys() - contents.channels.keys():
+            position = self._spared.pop()
+            with suppress(*MALFORMED):
+                for inner, record in self._unchunked(position, self._head_at(position)):
+                    if inner.kind is Kind.DESCRIPTION:
+                        self._describe(record, contents)
 
     def _resumption(self, start: int, channels: Set[int]) -> int | None:
         """The next chunk, or the first of two messages in a row on `channels`."""

@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from io import BytesIO
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class McapStore(ChunkedStore):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._schemas: dict[int, records.Schema] = {}
+        self._awaiting_schema: defaultdict[int, list[records.Channel]] = defaultdict(list)
 
     def _is_closed(self) -> bool:
         tail = max(self._file.size - len(self.MAGIC), len(self.MAGIC))
@@ -115,20 +116,25 @@ class McapStore(ChunkedStore):
         if record[0] == Opcode.SCHEMA:
             schema = records.Schema.read(_fields(record))
             self._schemas[schema.id] = schema
+            for channel in self._awaiting_schema.pop(schema.id, []):
+                contents.channels[channel.id] = _described(channel, schema)
             return
         channel = records.Channel.read(_fields(record))
         if not channel.schema_id:
             contents.channels[channel.id] = Channel(channel.topic, "no type")
-            return
-        schema = self._schemas[channel.schema_id]
-        if channel.message_encoding == "cdr":
-            described = Channel(channel.topic, schema.name, schema.data.decode(errors="replace"))
+        elif channel.schema_id in self._schemas:
+            contents.channels[channel.id] = _described(channel, self._schemas[channel.schema_id])
         else:
-            described = Channel(channel.topic, f"{schema.name} as {channel.message_encoding}")
-        contents.channels[channel.id] = described
+            self._awaiting_schema[channel.schema_id].append(channel)
 
     def _indexed_times_ns(self, body: bytes) -> list[int]:
         return [time_ns for (time_ns,) in struct.iter_unpack("<Q8x", body)]
+
+
+def _described(channel: records.Channel, schema: records.Schema) -> Channel:
+    if channel.message_encoding != "cdr":
+        return Channel(channel.topic, f"{schema.name} as {channel.message_encoding}")
+    return Channel(channel.topic, schema.name, schema.data.decode(errors="replace"))
 
 
 def _fields(record: bytes | memoryview) -> ReadDataStream:

@@ -152,11 +152,10 @@ class Part:
             contents = Contents(faults=[Fault("is empty", None)])
         else:
             contents = self._shelf.store(self).survey()
-        if not contents.faults:
-            if self._unpacking_fault:
-                contents.add_fault(self._unpacking_fault)
-            elif contents.counts.keys() - contents.channels.keys():
-                contents.faults.append(Fault(DAMAGED, None))
+        if self._unpacking_fault and not contents.faults:
+            contents.add_fault(self._unpacking_fault)
+        if contents.counts.keys() - contents.channels.keys():
+            contents.faults.append(Fault(DAMAGED, None))
         self.faults |= dict.fromkeys(contents.faults)
         return contents
 

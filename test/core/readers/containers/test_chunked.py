@@ -64,6 +64,36 @@ def test_an_mcap_may_leave_out_parts_of_its_summary(tmp_path, options):
     assert (indices(frames), recording.warnings) == (list(range(9)), [])
 
 
+@pytest.mark.parametrize("channel_at", [5, 12])
+def test_a_cut_mcap_keeps_a_topic_that_is_described_chunks_before_it_begins(tmp_path, channel_at):
+    with (path := tmp_path / "dive.mcap").open("wb") as file:
+        writer = Writer(file, 20_000)
+        writer.start("ros2")
+        log = writer.register_channel("/log", "json", 0)
+        for index, (_, ns, message) in enumerate(dive(30)[1:]):
+            writer.add_message(log, ns, bytes(9000), ns)
+            if index == 5:
+                schema = writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"")
+            if index == channel_at:
+                camera = writer.register_channel("/image", "cdr", schema)
+            if index >= 12:
+                writer.add_message(camera, ns, ROS2.serialize_cdr(message, message.__msgtype__), ns)
+    frames, recording = read(path)
+    assert indices(frames)[:16] == list(range(12, 28))
+    assert len(recording.warnings) == 1 and "power loss" in recording.warnings[0]
+
+
+def test_a_cut_does_not_hide_that_a_topic_is_lost(tmp_path):
+    with (path := tmp_path / "dive.mcap").open("wb") as file:
+        writer = Writer(file, 1)
+        writer.start("ros2")
+        for channel in (writer.register_channel("/log", "json", 0), 77):
+            writer.add_message(channel, 1, b"{}", 1)
+    with open_bag(path) as bag:
+        cut, lost = bag.losses
+    assert "power loss" in cut and "Messages are lost" in lost
+
+
 @pytest.mark.parametrize("container", ["mcap zstd", "bag lz4"])
 def test_opening_and_seeking_unpack_few_chunks_even_of_a_cut_file(tmp_path, container, unpackings):
     file = write_part(tmp_path / "dive", dive(400, 8, 6), container, chunk_bytes=800)
