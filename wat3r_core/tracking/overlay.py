@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from wat3r_core.tracking.texture import FOUR_CONNECTED
+
 SIDE_PX = 400
 MIN_DETAIL = 8  # this and the next two are levels of a colour
 MIN_EXPECTED_CHANGE = 20
@@ -52,7 +54,9 @@ class Overlay:
         gap_px = round(GAP_SHARE * max(details.shape)) | 1
         outline = cv2.dilate(dense.view(np.uint8), np.ones((5, 5), np.uint8))
         outline = cv2.morphologyEx(outline, cv2.MORPH_CLOSE, np.ones((gap_px, gap_px), np.uint8))
-        _, regions, shapes, _ = cv2.connectedComponentsWithStats(1 - outline, connectivity=4)
+        _, regions, shapes, _ = cv2.connectedComponentsWithStatsWithAlgorithm(
+            1 - outline, *FOUR_CONNECTED
+        )
         areas = shapes[:, cv2.CC_STAT_AREA]
         changing = np.bincount(regions[self._votes < 0], minlength=len(areas))
         is_fixed = (changing < MAX_CHANGING_SHARE * areas) & (

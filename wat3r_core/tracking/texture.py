@@ -17,6 +17,8 @@ FINER_NOISE = 2.5  # of white noise an octave finer, at the least
 MIN_GROUND_AMPLITUDE = 0.16  # the billows of a cloud reach about 0.12
 MIN_GROUND_SHARE = 0.1  # of the image
 HALO = 0.3  # of the strongest texture nearby: anything fainter may be that texture's own blur
+# The default algorithm crashes OpenCV 4.5.5.
+FOUR_CONNECTED = (4, cv2.CV_32S, cv2.CCL_WU)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Texture:
             where &= cv2.resize(usable.view(np.uint8), where.shape[::-1]) > 0
         least = max(NOISE_MARGIN * _compressed_noise(levels, halvings, noise), MIN_GROUND_AMPLITUDE)
         ground = where & (amplitude > least)
-        _, regions = cv2.connectedComponents(ground.view(np.uint8), connectivity=4)
+        _, regions = cv2.connectedComponentsWithAlgorithm(ground.view(np.uint8), *FOUR_CONNECTED)
         largest = np.bincount(regions[ground], minlength=1).max()
         faint = amplitude[where] < np.clip(FAINT_MARGIN * noise, *FAINT_AMPLITUDES)
         is_faint = faint.sum() > where.sum() / 2

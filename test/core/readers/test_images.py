@@ -43,6 +43,8 @@ def test_16_bit_files_are_as_bright_as_8_bit_ones(tmp_path, bits, suffix):
     [(">u2", {}), ("<u2", {"compression": "tiff_lzw"}), ("<u2", {"big_tiff": True})],
 )
 def test_16_bit_tiff_of_each_kind(tmp_path, dtype, options):
+    if "big_tiff" in options and cv2.__version__.startswith("4.5."):
+        pytest.skip("OpenCV 4.5 does not read BigTIFF")
     Image.fromarray((RGB[..., 0].astype(int) << 4).astype(dtype)).save(
         tmp_path / "a.tif", **options
     )
