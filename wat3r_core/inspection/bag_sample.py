@@ -16,12 +16,11 @@ from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.inspection.pictures import PictureCheck
 from wat3r_core.navigation.logs import Logbook
 from wat3r_core.readers.bag_file import BagFile, Record
-from wat3r_core.readers.bag_pictures import BagPictures, Picture
+from wat3r_core.readers.bag_pictures import BagPictures, Picture, holds_video
 from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
 from wat3r_core.readers.image_stamps import ImageStamps
 from wat3r_core.readers.messages import header_of
 from wat3r_core.readers.topics import Topic, is_static_tf, is_tf
-from wat3r_core.readers.video_messages import is_video
 from wat3r_core.sensors.clocks import stamp_ns
 from wat3r_core.settings import Settings
 
@@ -60,8 +59,7 @@ class BagSample:
         check: PictureCheck,
     ) -> None:
         self.sensors = BagSensors(bag, settings)
-        probed = list(bag.probe(camera))
-        first = [(stamp_ns(header_of(message)), record_ns) for record_ns, message in probed]
+        first = [(stamp_ns(header_of(message)), ns) for ns, message in bag.probe(camera)]
         self.stamps = ImageStamps(camera.name, first, self.sensors.leads_ns())
         self.logbook = Logbook(settings.water_density)
         self.heard: dict[Topic, Heard] = defaultdict(Heard)
@@ -71,7 +69,7 @@ class BagSample:
         self._bag, self._camera, self._window_ns, self._check = bag, camera, window_ns, check
         self._pictures = BagPictures(bag, camera, window_ns, self.faults.append)
         # A video's packets need not come in the order of their pictures.
-        self._keeps_order = not any(is_video(message) for _, message in probed)
+        self._keeps_order = not holds_video(bag, camera)
         self._last_ns: int | None = None
 
     def read(self, starts_ns: Sequence[int]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame, Sample
 from wat3r_core.readers.bag_file import BagFile, Record
-from wat3r_core.readers.bag_pictures import BagPictures, Picture
+from wat3r_core.readers.bag_pictures import BagPictures, Picture, holds_video
 from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
 from wat3r_core.readers.calibration_choice import ChosenCalibration, choose_calibration
 from wat3r_core.readers.image_stamps import ImageStamps
@@ -25,7 +26,7 @@ from wat3r_core.readers.topics import (
 from wat3r_core.sensors.clocks import stamp_ns
 from wat3r_core.settings import Settings
 
-# Sensors are read from this long before the first image, and so is video, to find a keyframe.
+# Sensors are read from this long before the first image, and video from at least as long.
 _LEAD_IN_NS = 3 * NS_PER_S
 # TF and sensors are read for this long after a span, so that they enclose its last image.
 _LEAD_OUT_NS = NS_PER_S
@@ -63,9 +64,9 @@ class BagRecording(Recording):
                 picture = next(found, None)
             self._state(self.bag.losses)
             if picture is None:
-                if faults:
-                    self._drop(faults[0])
                 self.warnings += pictures.warnings
+                if faults or pictures.seen:
+                    self._drop(faults[0] if faults else " ".join(self.warnings))
                 raise self._no_frame()
             self._first_picture = picture.rgb
         return self._first_picture
@@ -74,10 +75,22 @@ class BagRecording(Recording):
     def _window_ns(self) -> tuple[int, int]:
         return self.bag.start_ns + self.span.start_ns, self.bag.start_ns + self.span.end_ns
 
-    @property
+    @cached_property
     def _reading_window_ns(self) -> tuple[int, int]:
+        """Video is read from as far back as its keyframe."""
         start_ns, stop_ns = self._window_ns
-        return start_ns - _LEAD_IN_NS, stop_ns + _LEAD_OUT_NS
+        lead_in_ns = _LEAD_IN_NS
+        if holds_video(self.bag, self.topic) and start_ns <= self.bag.end_ns:
+            while start_ns - lead_in_ns > self._first_image_ns and not self._has_picture(
+                start_ns - lead_in_ns, start_ns + 1
+            ):
+                lead_in_ns *= 2
+        return start_ns - lead_in_ns, stop_ns + _LEAD_OUT_NS
+
+    def _has_picture(self, start_ns: int, stop_ns: int) -> bool:
+        pictures = BagPictures(self.bag, self.topic, (start_ns, stop_ns), lambda _: None)
+        with closing(pictures.of(self.bag.records([self.topic], start_ns, stop_ns))) as found:
+            return next(found, None) is not None
 
     def _in_span(self) -> Generator[Frame | Sample, None, None]:
         """A stamp says nothing of the span here, and `_read` keeps to it."""

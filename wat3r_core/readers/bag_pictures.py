@@ -29,6 +29,10 @@ class Picture:
     received_ns: int
 
 
+def holds_video(bag: BagFile, topic: Topic) -> bool:
+    return any(is_video(message) for _, message in bag.probe(topic, 1))
+
+
 class BagPictures:
     """Gives those recorded within `window_ns`, and tells `drop` why one of them does not decode.
 
@@ -46,7 +50,7 @@ class BagPictures:
         self.seen = 0
         self._bag, self._topic, self._drop = bag, topic, drop
         self._window_ns = range(*window_ns)
-        self._is_video = any(is_video(message) for _, message in bag.probe(topic, 1))
+        self._is_video = holds_video(bag, topic)
         self._decoder: ImageDecoder[_Label] = ImageDecoder()
         self._decoder.sample(self._spread())
         self._sizes = OversizeWatch()

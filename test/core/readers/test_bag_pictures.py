@@ -5,6 +5,7 @@ from support.bags import read, stamp, write_part, write_split
 from support.image_messages import camera_info, difference
 from support.videos import CARRIERS, packets, pan
 
+from wat3r_core.errors import InputError
 from wat3r_core.readers.recording import Span
 
 PICTURES = pan(60, 64, 48)
@@ -50,6 +51,14 @@ def test_a_bag_that_begins_between_keyframes_starts_at_the_next(tmp_path):
 def test_a_span_is_decoded_from_the_keyframe_before_it(tmp_path):
     frames, recording = read(write_part(tmp_path / "dive", rows()), span=Span(4.5, 5.25))
     assert (shown(frames), recording.warnings) == (list(range(45, 53)), [])
+
+
+def test_a_span_reaches_back_to_a_keyframe_however_far(tmp_path):
+    content = rows(params="keyint=250:min-keyint=250")
+    frames, recording = read(write_part(tmp_path / "dive", content), span=Span(4.5, 5.25))
+    assert (shown(frames), recording.warnings) == (list(range(45, 53)), [])
+    with pytest.raises(InputError, match=r"8 video packets .* for a keyframe"):
+        read(write_part(tmp_path / "late", [content[0], *content[3:]]), span=Span(4.5, 5.25))
 
 
 def test_video_after_a_missing_part_waits_for_a_keyframe(tmp_path):
