@@ -38,6 +38,7 @@ class Record:
     received_ns: int
     data: bytes | memoryview
     definition: str = ""
+    is_ros1: bool = False
 
 
 @contextmanager
@@ -60,8 +61,7 @@ class BagFile:
         self._series = find_series(paths, shelf)
         self._parts = [part for series in self._series for part in series.parts]
         self.parts = tuple(part.name.path for part in self._parts)
-        self._is_ros1 = self._parts[0].name.is_ros1
-        if any(part.name.is_ros1 != self._is_ros1 for part in self._parts):
+        if len({part.name.is_ros1 for part in self._parts}) > 1:
             raise InputError(
                 "ROS 1 and ROS 2 bags cannot be parts of one dive. Convert the ones of one kind "
                 "with `rosbags-convert`."
@@ -111,7 +111,7 @@ class BagFile:
         with _reading():
             for received_ns, channel, data in _merged(readings):
                 topic = wanted[channel.topic, channel.message_type]
-                yield Record(topic, received_ns, data, channel.definition)
+                yield Record(topic, received_ns, data, channel.definition, channel.is_ros1)
 
     def record_times_ns(
         self, topics: Iterable[Topic], start_ns: int, stop_ns: int
@@ -128,9 +128,9 @@ class BagFile:
     def message(self, record: Record) -> Any:
         data, topic = record.data, record.topic
         try:
-            if not self._is_ros1 and data[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:
+            if not record.is_ros1 and data[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:
                 data = unpack_message(data)
-            return deserialise(data, topic.message_type, record.definition, self._is_ros1)
+            return deserialise(data, topic.message_type, record.definition, record.is_ros1)
         except DamageError as error:
             raise InputError(f"The topic {topic.name} {error.cause}.") from error
         except InputError as error:

@@ -132,9 +132,15 @@ class McapStore(ChunkedStore):
 
 
 def _described(channel: records.Channel, schema: records.Schema) -> Channel:
-    if channel.message_encoding != "cdr":
+    """`mcap convert` keeps a ROS 1 bag's messages, and its way to name a type: package/Type."""
+    if channel.message_encoding not in ("cdr", "ros1"):
         return Channel(channel.topic, f"{schema.name} as {channel.message_encoding}")
-    return Channel(channel.topic, schema.name, schema.data.decode(errors="replace"))
+    return Channel(
+        channel.topic,
+        schema.name.replace("/", "/msg/") if schema.name.count("/") == 1 else schema.name,
+        schema.data.decode(errors="replace"),
+        is_ros1=channel.message_encoding == "ros1",
+    )
 
 
 def _fields(record: bytes | memoryview) -> ReadDataStream:

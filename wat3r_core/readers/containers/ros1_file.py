@@ -106,6 +106,7 @@ class Ros1Store(ChunkedStore):
             normalize(header[b"topic"].decode() or "/"),
             normalize_msgtype(connection[b"type"].decode()),
             connection[b"message_definition"].decode(errors="replace"),
+            is_ros1=True,
         )
 
     def _indexed_times_ns(self, body: bytes) -> list[int]:

@@ -31,11 +31,15 @@ class DamageError(Exception):
 
 @dataclass(frozen=True)
 class Channel:
-    """`definition` is the message type's, as .msg or IDL text. It is empty if the file has none."""
+    """`definition` is the message type's, as .msg or IDL text. It is empty if the file has none.
+
+    `is_ros1` tells how messages are serialised: an MCAP file may hold either kind.
+    """
 
     topic: str
     message_type: str
     definition: str = ""
+    is_ros1: bool = False
 
 
 class Block(NamedTuple):

@@ -6,7 +6,7 @@ import lz4.frame
 import pytest
 import zstandard
 from mcap.writer import IndexType, Writer
-from support.bags import ROS2, dive, indices, read, write_part
+from support.bags import ROS1, ROS2, dive, indices, read, write_part
 
 from wat3r_core.errors import InputError
 from wat3r_core.readers.bag_file import open_bag
@@ -62,6 +62,27 @@ def test_an_mcap_may_leave_out_parts_of_its_summary(tmp_path, options):
         writer.finish()
     frames, recording = read(tmp_path / "dive.mcap")
     assert (indices(frames), recording.warnings) == (list(range(9)), [])
+
+
+@pytest.mark.parametrize("encoding", ["ros1", "cdr"])
+def test_an_mcap_may_hold_ros1_messages_or_name_types_as_ros1_does(tmp_path, encoding):
+    types, version = (ROS1, 1) if encoding == "ros1" else (ROS2, 2)
+    with (tmp_path / "dive.mcap").open("wb") as file:
+        writer, channels = Writer(file), {}
+        writer.start(f"ros{version}")
+        for topic, ns, message in dive(4):
+            kind = message.__msgtype__
+            if topic not in channels:
+                text = types.generate_msgdef(kind, ros_version=version)[0].encode()
+                schema = writer.register_schema(kind.replace("/msg", ""), f"ros{version}msg", text)
+                channels[topic] = writer.register_channel(topic, encoding, schema)
+            data = ROS2.serialize_cdr(message, kind)
+            data = ROS2.cdr_to_ros1(data, kind) if encoding == "ros1" else data
+            writer.add_message(channels[topic], ns, data, ns)
+        writer.finish()
+    frames, recording = read(tmp_path / "dive.mcap")
+    assert (indices(frames), recording.warnings) == (list(range(4)), [])
+    assert recording.calibration.fx == 100
 
 
 @pytest.mark.parametrize("channel_at", [5, 12])
