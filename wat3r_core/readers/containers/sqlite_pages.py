@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wat3r_core.readers.containers.file_bytes import FileBytes
-from wat3r_core.readers.containers.store import DamageError
+from wat3r_core.readers.containers.store import CUT, DamageError
 
 MAGIC = b"SQLite format 3\0"
 
@@ -77,6 +77,8 @@ class Pages:
         return b"".join(pieces)
 
     def _page(self, number: int) -> bytes:
+        if number > self.count and not self.is_whole:
+            raise DamageError(CUT)
         if not 1 <= number <= self.count:
             raise DamageError
         return self._file.read((number - 1) * self.size, self._usable)

@@ -68,6 +68,14 @@ def test_rows_are_found_though_the_branches_of_their_tree_were_cut_off(tmp_path)
     assert len(found) > 280
 
 
+def test_a_cut_through_a_picture_is_one_loss_and_no_damage(tmp_path):
+    file = write_part(tmp_path / "dive", dive(21, 128, 96), "db3")
+    file.write_bytes(file.read_bytes()[:-60_000])
+    frames, recording = read(file)
+    (loss,) = recording.bag.losses
+    assert indices(frames) == list(range(19)) and "power loss" in loss
+
+
 def test_a_bag_that_ends_in_a_black_picture_has_lost_nothing(tmp_path):
     rows = dive(3, 128, 96)
     rows[-1][2].data[:] = 0
