@@ -17,6 +17,7 @@ _NAME = re.compile(
     r"\.(?:(?P<ros2>mcap|db3)(?P<packed>\.zstd?)?|(?:orig\.)?bag(?:\.active)?)",
     re.IGNORECASE | re.DOTALL,
 )
+_SIDE_FILE = re.compile(r"(?<=\.db3)-(?:wal|shm|journal)$")
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class PartName:
 
 
 def named_inputs(paths: Paths) -> list[Path]:
-    """Each once. A bag's metadata stands for its folder."""
+    """Each once. A bag's metadata stands for its folder, and SQLite's side files for theirs."""
     found: dict[Path, Path] = {}
     for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        meant = path.parent if path.name == METADATA else path
+        meant = path.parent if path.name == METADATA else Path(_SIDE_FILE.sub("", str(path)))
         found.setdefault(meant.resolve(), meant)
     return list(found.values())
 

@@ -46,6 +46,12 @@ def test_rows_committed_to_the_log_count_with_or_without_its_index(tmp_path):
         assert 10 <= len(found) < 20
 
 
+@pytest.mark.parametrize("journal_mode", ["WAL", "DELETE"])
+def test_a_shell_pattern_may_name_the_files_beside_a_database(tmp_path, journal_mode):
+    files = sorted(crash(tmp_path, journal_mode).iterdir())
+    assert len(files) > 1 and indices(read(files)[0])[:20] == list(range(20))
+
+
 @pytest.mark.parametrize("filler", [b"", b"\0"], ids=["cut", "zero-filled"])
 def test_a_cut_file_with_a_log_gives_no_wrong_picture(tmp_path, filler):
     file = crash(tmp_path, "WAL") / "dive.db3"
