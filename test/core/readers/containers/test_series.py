@@ -88,9 +88,31 @@ def test_a_later_part_and_a_span_take_the_calibration_of_the_first(tmp_path, con
     assert indices(read(parts[2], span=Span(0.1, 0.3))[0]) == [10, 11]
 
 
-def test_a_ros1_bag_takes_nothing_from_an_earlier_dive(tmp_path):
-    write_part(tmp_path / "dive_1", [(name, ns - 3600 * 10**9, m) for name, ns, m in ROWS], "bag")
-    assert read(write_part(tmp_path / "dive_2", ROWS[1:], "bag"))[1].calibration is None
+@pytest.mark.parametrize("container", KINDS)
+def test_dives_that_someone_numbered_are_not_parts_of_each_other(tmp_path, container):
+    earlier = [(name, ns - 3600 * 10**9, message) for name, ns, message in ROWS]
+    write_part(tmp_path / "dive_1", earlier, container)
+    assert read(write_part(tmp_path / "dive_2", ROWS[1:], container))[1].calibration is None
+    with pytest.raises(InputError, match="not one split recording"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("stray", "container"), [("tuesday", "mcap"), ("dive_0", "db3")])
+def test_another_bag_in_the_folder_is_not_merged_in(tmp_path, stray, container):
+    write_split(tmp_path, ROWS[:8])
+    write_part(tmp_path / stray, ROWS, container)
+    frames, recording = read(tmp_path)
+    assert (indices(frames), recording.warnings) == (list(range(7)), [])
+    (tmp_path / "metadata.yaml").unlink()
+    with pytest.raises(InputError, match=rf"not one split recording.*{stray}.{container}"):
+        read(tmp_path)
+
+
+def test_a_missing_first_part_is_stated_without_metadata(tmp_path):
+    first, second, _ = write_split(tmp_path / "dive", ROWS, metadata=False)
+    first.unlink()
+    assert read(tmp_path / "dive")[1].warnings == ["The bag dive lacks part 0. The rest is used."]
+    assert read(second)[1].warnings == []
 
 
 def test_a_ros1_series_with_times_in_its_names_and_an_active_last_part(tmp_path):
