@@ -66,7 +66,8 @@ class Series:
         if metadata and present <= listed:
             absent = (name for name in metadata.parts if name.original not in present)
             self.missing = [name.path.name for name in absent]
-            if present == listed and self._first.is_packed and metadata.counts.total():
+            is_all_there = present == listed and len(present) > 1
+            if is_all_there and self._first.is_packed and _bears_out(self.parts[0], metadata):
                 self.sources = [PackedParts(self.parts, metadata)]
 
     @property
@@ -154,6 +155,15 @@ def _several_dives(folder: Path, names: Sequence[PartName]) -> InputError:
     return InputError(
         f"The folder {folder} holds bags that are not one split recording. "
         f"Name the files that make up the dive. Found: {files}."
+    )
+
+
+def _bears_out(first: Part, metadata: Metadata) -> bool:
+    """The first part is unpacked in any case, and so can vouch for the metadata."""
+    return (
+        first.times_ns is not None
+        and metadata.start_ns <= first.times_ns[0] <= first.times_ns[1] <= metadata.end_ns
+        and first.counts < metadata.counts
     )
 
 

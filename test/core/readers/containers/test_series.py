@@ -65,6 +65,15 @@ def test_metadata_that_is_absent_or_wrong_changes_nothing(tmp_path, container, m
     assert (indices(frames), recording.warnings) == (list(range(14)), [])
 
 
+@pytest.mark.parametrize("per_part", [5, 15])
+def test_metadata_with_the_right_files_and_wrong_figures_hides_no_topic(tmp_path, per_part):
+    write_split(tmp_path / "dive", ROWS, "db3.zstd", per_part)
+    write_split(tmp_path / "other", ROWS[-3:], "db3.zstd", per_part // 5)
+    shutil.copy(tmp_path / "other/metadata.yaml", tmp_path / "dive")
+    frames, recording = read(tmp_path / "dive", span=Span(0.2))
+    assert (indices(frames), recording.calibration.fx) == (list(range(2, 14)), 100)
+
+
 @pytest.mark.parametrize("container", KINDS)
 @pytest.mark.parametrize("metadata", [True, False])
 def test_a_missing_part_and_an_empty_last_one_are_stated_at_opening(tmp_path, container, metadata):
@@ -176,7 +185,7 @@ def test_compressed_parts_are_unpacked_one_at_a_time_and_only_if_needed(
         assert [open_files_in(scratch) for _ in recording.frames()] == [1] * 159
         assert not any(scratch.iterdir())
     assert (len(unpacked), open_files_in(scratch)) == (16, 0)
-    unpacked.clear()
     with open_bag(tmp_path / "dive") as bag:
+        unpacked.clear()
         assert len(list(bag.records(bag.topics, stamp(12_100), stamp(12_300)))) == 2
     assert len(unpacked) <= 5
