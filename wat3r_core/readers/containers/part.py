@@ -7,7 +7,7 @@ from functools import cached_property
 from heapq import heapify, heappop, heapreplace
 from operator import itemgetter
 
-from wat3r_core.readers.containers.compression import unpacked_file
+from wat3r_core.readers.containers.compression import ZSTD_MAGIC, unpacked_file
 from wat3r_core.readers.containers.mcap_file import McapStore
 from wat3r_core.readers.containers.metadata import TopicKey
 from wat3r_core.readers.containers.names import PartName
@@ -152,12 +152,20 @@ class Part:
             contents = Contents(faults=[Fault("is empty", None)])
         else:
             contents = self._shelf.store(self).survey()
+        if not contents.blocks and self._is_foreign():
+            contents.faults = [Fault("is not in the format that its name says", None)]
         if self._unpacking_fault and not contents.faults:
             contents.add_fault(self._unpacking_fault)
         if contents.counts.keys() - contents.channels.keys():
             contents.faults.append(Fault(DAMAGED, None))
         self.faults |= dict.fromkeys(contents.faults)
         return contents
+
+    def _is_foreign(self) -> bool:
+        """Zeros are no other format: a power loss leaves those."""
+        magic = ZSTD_MAGIC if self.name.is_packed else _STORES[self.name.container].MAGIC
+        with self.name.path.open("rb") as file:
+            return not magic.startswith(file.read(len(magic)).rstrip(b"\0"))
 
     def _messages(self, block: Block, channels: Set[int], query: Query) -> list[Message]:
         messages, faults = self._shelf.store(self).read(block, channels)

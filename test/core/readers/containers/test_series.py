@@ -137,6 +137,16 @@ def test_a_ros1_series_with_times_in_its_names_and_an_active_last_part(tmp_path)
         read(tmp_path)
 
 
+@pytest.mark.parametrize("suffix", KINDS)
+def test_a_file_of_another_format_is_not_blamed_on_a_power_loss(tmp_path, suffix):
+    (file := tmp_path / f"dive.{suffix}").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(InputError, match="not in the format that its name says"):
+        read(file)
+    file.write_bytes(bytes(9000))
+    with pytest.raises(InputError, match="power loss"):
+        read(file)
+
+
 def test_a_part_that_was_being_compressed_is_read_once(tmp_path):
     *_, last = write_split(tmp_path, ROWS, "db3.zstd", metadata=False)
     last.write_bytes(last.read_bytes()[:999])
