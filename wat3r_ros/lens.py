@@ -33,7 +33,7 @@ class Lens:
         self._answer: Calibration | None = None
         self._candidate: Calibration | None = None
         self._reviewed_s = self._candidate_s = -math.inf
-        self._refuted: dict[tuple[Calibration | None, tuple[int, int]], WrongLensError] = {}
+        self._refuted: list[tuple[Calibration | None, tuple[int, int], WrongLensError]] = []
 
     @property
     def is_known(self) -> bool:
@@ -50,10 +50,14 @@ class Lens:
 
     def refute(self, used: Calibration | None, size: tuple[int, int], why: WrongLensError) -> None:
         """Remember it, so that no later run repeats the mistake."""
-        self._refuted[used, size] = why.with_traceback(None)
+        self._refuted.append((used, size, why.with_traceback(None)))
 
     def refutation(self, used: Calibration | None, size: tuple[int, int]) -> WrongLensError | None:
-        return self._refuted.get((used, size))
+        """The newest of this lens, which an autofocus may have changed a little since."""
+        for lens, its_size, why in reversed(self._refuted):
+            if its_size == size and (_is_same(lens, used) if lens and used else lens is used):
+                return why
+        return None
 
     def supersedes(self, used: Calibration | None, size: tuple[int, int], image_topic: str) -> bool:
         """Whether the CameraInfo is sound for images of `size`, and is not the lens in use.
