@@ -22,7 +22,8 @@ class LensCheck:
 
     Two trials in a row must agree. A dive may begin and end on deck, where a lens that is right
     under water is not, so only a calibration that has not proved itself gives way to a shorter
-    one. One that replaces a `refuted` lens never does, which ends any to and fro.
+    one. One that replaces a `refuted` lens never does, which ends any to and fro. One that a full
+    excerpt has allowed is not discarded for a shorter one, which may show only fish or kelp.
 
     With no calibration, the first few keyframes show whether the estimate set off the wrong way.
     """
@@ -32,7 +33,8 @@ class LensCheck:
     ) -> None:
         self.warning = ""
         self._calibration, self._earlier = calibration, refuted.warning if refuted else ""
-        self._may_shorten, self._may_discard = refuted is None, True
+        self._may_shorten = refuted is None
+        self._keyframes_to_discard: float = MIN_KEYFRAMES
         self._trials_left = math.inf if calibration else ESTIMATE_TRIALS
         if refuted and isinstance(refuted.instead, Camera):
             self._trials_left = 0
@@ -85,9 +87,10 @@ class LensCheck:
         is_repeated = self._last == (segment, finding) or (is_last and not self._last)
         self._last = segment, finding
         if finding is Finding.CONFIRMED:
-            self._may_shorten = self._may_discard = False
+            self._may_shorten, self._keyframes_to_discard = False, math.inf
         elif finding is Finding.CONSISTENT and self._tried_at >= MAX_KEYFRAMES:
             self._may_shorten = False
+            self._keyframes_to_discard = max(self._keyframes_to_discard, MAX_KEYFRAMES)
         if not is_repeated or finding in (Finding.CONFIRMED, Finding.CONSISTENT):
             return
 
@@ -104,7 +107,7 @@ class LensCheck:
                 "Part of the footage looks as if it was taken in air. Its poses and shapes are "
                 "less true, since the calibration is for water."
             )
-        elif finding is Finding.DOUBTFUL or not self._may_discard:
+        elif finding is Finding.DOUBTFUL or self._tried_at < self._keyframes_to_discard:
             self.warning = (
                 f"Part of the footage disagrees with the calibration: it shows {evidence}. "
                 "Calibrate again, at this zoom and focus."
