@@ -38,7 +38,8 @@ class WrongLensError(Wat3rError):
     """
 
     def __init__(self, warning: str, instead: "Calibration | Camera | None") -> None:
-        super().__init__(warning or "The first estimate of the lens was far off.")
+        is_estimate = isinstance(instead, Camera)
+        super().__init__("The first estimate of the lens was far off." if is_estimate else warning)
         self.warning, self.instead = warning, instead
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from math import inf
 from pathlib import Path
+from signal import Signals
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _MAX_BATCH = 1000
 _NO_CALIBRATION = "No calibration: the camera is estimated. Shapes are truer with one."
+_NO_SECOND_READING = "The run must start again, which a pipe cannot. Save the video to a file."
 
 
 def reconstruct(
@@ -85,7 +87,8 @@ def reconstruct_recording(
 
     # What can be refused quickly comes before torch and the model, which take seconds.
     span = Span(start_s, end_s)
-    _check_out(out, [sources] if isinstance(sources, Path) else sources)
+    paths = [sources] if isinstance(sources, Path) else sources
+    _check_out(out, paths)
     check_calibration_file(settings)
     if settings.mask:
         read_mask(settings.mask)
@@ -101,13 +104,19 @@ def reconstruct_recording(
 
             predictor = load_predictor(settings)
         reconstructor = Reconstructor(predictor, settings, recording.calibration)
-        while isinstance(failure := _feed(recording, reconstructor), WrongLensError):
-            told.append(failure.warning)
-            console.print(f"{'warning: ' * bool(failure.warning)}{failure} The run starts again.")
-            reconstructor.close()
-            reading.close()
-            recording = reading.enter_context(open_recording(sources, image_topic, settings, span))
-            reconstructor = Reconstructor(predictor, settings, refuted=failure)
+        with stop_requests() as signals:
+            while isinstance(failure := _feed(recording, reconstructor, signals), WrongLensError):
+                if any(path.is_fifo() for path in paths):
+                    failure = InputError(f"{failure} {_NO_SECOND_READING}")
+                    break
+                told.append(failure.warning)
+                console.print(f"warning: {failure} The run starts again.")
+                reconstructor.close()
+                reading.close()
+                recording = reading.enter_context(
+                    open_recording(paths, image_topic, settings, span)
+                )
+                reconstructor = Reconstructor(predictor, settings, refuted=failure)
 
     ended = [f"The run ended early. {failure}"] if failure else []
     result = reconstructor.result(input_warnings=[*ended, *lacking, *recording.warnings])
@@ -153,11 +162,12 @@ def _warn(warnings: Iterable[str]) -> None:
         console.print(f"warning: {warning}")
 
 
-def _feed(recording: "Recording", reconstructor: "Reconstructor") -> Wat3rError | None:
+def _feed(
+    recording: "Recording", reconstructor: "Reconstructor", signals: Sequence[Signals]
+) -> Wat3rError | None:
     """Returns what ended the run early, if anything did, so that its work can still be saved."""
     try:
         with (
-            stop_requests() as signals,
             progress_bars() as bars,
             closing(recording.stream()) as stream,
             closing(read_ahead(_batches(stream))) as batches,
@@ -173,7 +183,7 @@ def _feed(recording: "Recording", reconstructor: "Reconstructor") -> Wat3rError 
                     raise StoppedError(signals[0])
             reconstructor.finish()
     except Wat3rError as failure:
-        return failure
+        return failure.with_traceback(None)  # which would keep a refuted run's map in memory
     return None
 
 
