@@ -14,7 +14,8 @@ from wat3r_core.readers.camera_info import Size
 from wat3r_core.text_files import blamed_on, parse_yaml, read_small_file, read_text_file
 
 _KIND = "calibration"
-_OPENCV_DIRECTIVE = re.compile(r"^%YAML:.*", re.MULTILINE)
+# What OpenCV writes and no parser takes: its YAML's first line, and comments in its JSON.
+_OPENCV_LINES = re.compile(r"^(%YAML:|[ \t]*//).*", re.MULTILINE)
 _MAX_LISTED = 8
 
 
@@ -46,7 +47,7 @@ def _parse(text: str) -> list[StoredCamera]:
     if text.lstrip().startswith("<"):
         document = formats.opencv_xml_document(text)
     else:
-        document = parse_yaml(_OPENCV_DIRECTIVE.sub("", text))
+        document = parse_yaml(_OPENCV_LINES.sub("", text))
     if isinstance(document, dict) and (cameras := formats.from_document(document)):
         return cameras
     raise InputError(

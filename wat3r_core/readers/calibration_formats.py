@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from wat3r_core.calibration import WATER_INDEX, Calibration, UnfitCalibrationError
+from wat3r_core.calibration import LENS_MODELS, WATER_INDEX, Calibration, UnfitCalibrationError
 from wat3r_core.errors import InputError
 from wat3r_core.readers.camera_info import (
     Size,
@@ -93,6 +93,8 @@ def from_ros_ini(text: str) -> list[StoredCamera]:
         if heading.startswith("["):
             name = heading.strip("[]")
         elif heading == "distortion":
+            if len(entries["distortion"]) == 4:
+                raise InputError("It does not name its lens model. Use the ost.yaml beside it.")
             document = {
                 "image_size": entries.get("width", []) + entries.get("height", []),
                 "camera_matrix": entries.pop("camera matrix", []),
@@ -144,6 +146,9 @@ def _ros(document: Document, image_size: Size | None) -> Calibration:
 def _ros_model(document: Document, coefficients: int) -> str:
     if _key(document, "distortion_model"):
         return lens_model(_text(document, "distortion_model"))
+    # Some releases of ROS's calibrator use this key. Elsewhere it may hold the camera's make.
+    if (model := document.get("camera_model")) in tuple(LENS_MODELS):
+        return str(model)
     if _key(document, "fisheye_model"):
         if _text(document, "fisheye_model").lower() not in ("0", "false"):
             return "equidistant"

@@ -84,10 +84,18 @@ def test_reads_what_opencv_writes(tmp_path, name):
     storage = cv2.FileStorage(str(tmp_path / name), cv2.FILE_STORAGE_WRITE)
     storage.write("image_width", 640)
     storage.write("image_height", 480)
+    storage.writeComment("flags: +fix_k4 +fix_k5")
     storage.write("camera_matrix", LENS.matrix)
     storage.write("distortion_coefficients", np.array([LENS.coefficients]))
     storage.release()
     assert read_calibration(tmp_path / name) == LENS
+
+
+def test_the_ros_calibrators_other_key_names_the_lens_model(tmp_path):
+    text = ROS.replace("distortion_model", "camera_model")
+    fisheye = text.replace("plumb_bob", "equidistant").replace(", 0., 0]", ", 0]")
+    assert read(tmp_path, fisheye).model == "equidistant"
+    assert read(tmp_path, text.replace("plumb_bob", "GoPro HERO10")) == LENS
 
 
 @pytest.mark.parametrize("name", ["cameras.txt", "cameras.bin"])
@@ -130,8 +138,9 @@ def test_a_file_with_no_size_is_only_for_images_centred_on_its_principal_point(t
         (COLMAP.replace(" 0\n", "\n"), "8 numbers, not 7"),
         (COLMAP + COLMAP, "2 cameras"),
         (ROS + ROS, "'image_width' is given more than once"),
+        (INI.replace("0.001 0 0", "0.001 0"), "Use the ost.yaml"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
