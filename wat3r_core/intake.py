@@ -15,6 +15,7 @@ from wat3r_core.readers.images import read_image
 from wat3r_core.rectifier import Rectifier
 
 MIN_SIDE_PX = 48
+SHAPE_TOLERANCE = 0.01
 BLACK_SHARE = 1 / 16  # of a mask's brightest value
 MIN_USABLE_SHARE = 0.05
 
@@ -26,6 +27,11 @@ def read_mask(file: str) -> np.ndarray:
     except InputError as error:
         raise InputError(f"The setting 'mask' must name an image. {error}") from error
     return _checked(levels > BLACK_SHARE * levels.max(), file)
+
+
+def is_same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether images of one (width, height) can be scaled to the other."""
+    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= SHAPE_TOLERANCE
 
 
 class Intake:
@@ -72,8 +78,7 @@ class Intake:
         return Camera(self._width, self._height, focal_px, estimated.radial)
 
     def _has_our_shape(self, image: np.ndarray) -> bool:
-        height, width = image.shape[:2]
-        return abs(width * self._height / (height * self._width) - 1) <= 0.01
+        return is_same_shape((image.shape[1], image.shape[0]), (self._width, self._height))
 
     def _rectified_mask(self, file: str) -> np.ndarray:
         """A pixel is usable only if nothing black is blended into it."""

@@ -66,6 +66,11 @@ class Pipeline:
         self._now_ns = 0
         self._network_holds = False
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the newest frame shows nothing to track."""
+        return self._tracked.blank
+
     def add_frame(self, frame: Frame) -> Update:
         """Live, the pose is returned first. The rest is left for `advance`, or the next frame."""
         earlier = self.advance() if self._is_behind else Update(State.INITIALISING)

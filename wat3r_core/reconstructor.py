@@ -82,7 +82,8 @@ class Reconstructor:
         navigator = self._pipeline.navigator if self._pipeline else None
         part = navigator.pilot.part if navigator else None
         loops = len(navigator.loops) if navigator else 0
-        return Status(_scale_source(part), loops, self._suite.reports())
+        blank = bool(self._pipeline and self._pipeline.is_blank)
+        return Status(_scale_source(part), loops, self._suite.reports(), blank)
 
     def add_sample(self, sample: Sample) -> None:
         """Each source's samples come in time order, at about the time of the frames."""

@@ -68,11 +68,15 @@ class SensorReport:
 
 @dataclass(frozen=True)
 class Status:
-    """`scale_source` names the kinds of sensor that give the current segment its metres."""
+    """`scale_source` names the kinds of sensor that give the current segment its metres.
+
+    It is `blank` while the newest frame shows nothing to track.
+    """
 
     scale_source: str = "none"
     loops: int = 0
     sensors: tuple[SensorReport, ...] = ()
+    blank: bool = False
 
 
 @dataclass(frozen=True)

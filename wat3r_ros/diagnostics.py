@@ -56,7 +56,6 @@ class Progress:
     unreadable: int = 0
     image_fault: str = ""
     footage_fault: str = ""
-    blank: bool = False
     tracking_delay_s: float = 0.0
     depth_delay_s: float = 0.0
     warnings: tuple[str, ...] = ()
@@ -150,7 +149,7 @@ class Diagnostics:
             return _ERROR, f"The images on {topic} are dropped. {progress.footage_fault}"
         if not progress.started and infos:
             return _OK, f"Waiting for CameraInfo on {' or '.join(each.topic for each in infos)}."
-        if progress.blank:
+        if progress.status.blank and progress.state in (State.INITIALISING, State.LOST):
             return _WARN, "The images show nothing to track: open water, silt or dark."
         is_new = progress.segment and now_s - self._segment_began_s < _NEW_SEGMENT_WARNING_S
         if is_new and progress.state != State.LOST:

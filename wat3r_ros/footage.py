@@ -1,27 +1,16 @@
 """What keeps a run's readable images from being tracked."""
 
-import math
-import time
-
-import cv2
-
-from wat3r_core.tracking.flow import TrackingImage
+from wat3r_core.intake import is_same_shape
 from wat3r_ros.arrivals import Picture
 
 _IN_A_ROW = 3
-_SAME_SHAPE_WITHIN = 0.01
-_LOOK_INTERVAL_S = 1.0
 
 
 class FootageWatch:
-    """`longest_side` is that of the images which the tracker sees."""
-
-    def __init__(self, longest_side: int) -> None:
+    def __init__(self) -> None:
         self.newest: Picture | None = None
-        self._longest_side = longest_side
         self._first_size: tuple[int, int] | None = None
         self._stale = self._misshapen = 0
-        self._looked_s, self._was_blank = -math.inf, False
 
     @property
     def fault(self) -> str:
@@ -42,17 +31,6 @@ class FootageWatch:
 
     def note(self, picture: Picture, *, is_late: bool) -> None:
         self.newest, self._first_size = picture, self._first_size or picture.size
-        (width, height), (first_width, first_height) = picture.size, self._first_size
-        fits = abs(width * first_height / (height * first_width) - 1) <= _SAME_SHAPE_WITHIN
+        fits = is_same_shape(picture.size, self._first_size)
         self._misshapen = 0 if fits else self._misshapen + 1
         self._stale = self._stale + 1 if is_late else 0
-
-    def is_blank(self) -> bool:
-        """Whether a recent image shows no ground. It takes milliseconds, so ask only when lost."""
-        if self.newest and time.monotonic() - self._looked_s > _LOOK_INTERVAL_S:
-            shrink = min(self._longest_side / max(self.newest.size), 1)
-            width, height = (max(round(side * shrink), 1) for side in self.newest.size)
-            rgb = cv2.resize(self.newest.rgb, (width, height), interpolation=cv2.INTER_AREA)
-            self._looked_s = time.monotonic()
-            self._was_blank = not TrackingImage(rgb).texture.is_ground
-        return self._was_blank

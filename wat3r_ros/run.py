@@ -46,7 +46,7 @@ class Run:
         self.state = State.INITIALISING
         self.clock = ImageClock()
         self.chosen = ChosenCalibration()
-        self.footage = FootageWatch(settings.image_size)
+        self.footage = FootageWatch()
         self.topic = ""
         self.started_s = math.inf
         self.unreadable = 0
@@ -70,12 +70,6 @@ class Run:
     @property
     def warnings(self) -> tuple[str, ...]:
         return self._own_warnings() + (self.reconstructor.warnings if self.reconstructor else ())
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether poses are missing because there is nothing to see."""
-        is_unposed = self.state in (State.INITIALISING, State.LOST)
-        return bool(self.reconstructor) and is_unposed and self.footage.is_blank()
 
     def drop(self, image: Unreadable) -> None:
         self.unreadable += 1

@@ -103,7 +103,6 @@ class Session:
             unreadable=run.unreadable,
             image_fault=run.image_fault,
             footage_fault=run.footage.fault,
-            blank=run.is_blank,
             warnings=run.warnings + (poses.layout.warnings if poses.layout else ()),
         )
 

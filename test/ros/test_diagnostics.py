@@ -8,8 +8,8 @@ from support import ros
 from support.ros_script import frame, stamp_of
 
 from wat3r_core import limits
-from wat3r_core.results import State
-from wat3r_ros import diagnostics, follower, footage
+from wat3r_core.results import State, Status
+from wat3r_ros import diagnostics, follower
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,6 @@ def test_images_that_cannot_be_used_are_named_and_counted(script, start_camera, 
 
 def test_images_that_give_no_pose_are_explained(script, start_camera, monkeypatch, frames):
     monkeypatch.setattr(diagnostics, "NO_IMAGE_S", 60.0)
-    monkeypatch.setattr(footage, "_LOOK_INTERVAL_S", 0.05)
     script.state = State.INITIALISING
     vehicle = start_camera()
     camera = vehicle.advertise(ros.Image, "image", pause_s=0.2)
@@ -90,6 +89,7 @@ def test_images_that_give_no_pose_are_explained(script, start_camera, monkeypatc
         (seabed[:120], [2, 3, 4], "now 320x120, another shape than this run's 320x240", ros.ERROR),
         (seabed, [5], "once the camera has moved", ros.OK),
     ]:
+        script.status = Status(blank=rgb is water)
         for index in indices:
             camera.publish(ros.raw_image(replace(frame(index), rgb=rgb)))
         vehicle.wait_for_message(words)

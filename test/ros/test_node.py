@@ -243,6 +243,7 @@ def test_silt_is_reported_as_lost_and_the_segment_after_it_as_unrelated(
     play_until_mapped(vehicle, frames[:20], send)
     vehicle.play(silt[::2], send)
     vehicle.wait(lambda: vehicle.status["state"] == "lost", "the loss")
+    vehicle.wait_for_message("nothing to track")
     assert vehicle.status["level"] == b"\x01"
 
     vehicle.play(frames[50:], send)
