@@ -16,6 +16,8 @@ _GRID_SIDE = 64
 _HOT_PIXELS = 3
 # The most that brightness falls from one image to the next, unless highlights would clip.
 _FADE = 1.05
+# A rise of this many bits is believed once this many images in a row show it.
+_LEAP_BITS, _LEAP_IMAGES = 4, 3
 # With fewer levels than this, an image's low bits may be zero by chance.
 _MIN_LEVELS = 8
 # Makes OpenCV's rounding drop the low bits, as a camera's 8-bit mode does.
@@ -44,12 +46,14 @@ class BitDepth:
 
     It is the fewest that hold the images so far, so brightness does not follow the highlights.
     If a later image needs more, brightness fades down: a sudden step would break the tracks.
+    A torn image that seems to need far more does not darken those after it.
     """
 
     def __init__(self) -> None:
         self._bits = _SENSOR_BITS[0]
         self._unused_low_bits: int | None = None
         self._white: float | None = None
+        self._leaps = 0
 
     def sample(self, sources: Iterable[T], read: Callable[[T], Samples]) -> None:
         """Looks at images ahead of their turn. It stops as soon as no more can be learnt."""
@@ -84,7 +88,10 @@ class BitDepth:
         if peak >= min(self._white or 0, 1 << self._bits):
             hot = min(_HOT_PIXELS, len(grid) // 16)
             peak = int(np.partition(grid.max(axis=1), -1 - hot)[-1 - hot])
-        self._bits = max(self._bits, _bits_for(peak, self._unused_low_bits or 0))
+        bits = _bits_for(peak, self._unused_low_bits or 0)
+        self._leaps = self._leaps + 1 if self._white and bits >= self._bits + _LEAP_BITS else 0
+        if not 0 < self._leaps < _LEAP_IMAGES:
+            self._bits, self._leaps = max(self._bits, bits), 0
         return peak
 
 

@@ -36,6 +36,23 @@ def test_hot_pixels_and_a_row_of_counters_darken_nothing():
         np.testing.assert_array_equal(BitDepth().to_8_bits(values), expected)
 
 
+@pytest.mark.parametrize("bits", [10, 12])
+def test_torn_images_do_not_darken_the_rest_of_the_dive(bits):
+    depth, torn = BitDepth(), exposure(1, bits)
+    torn[100:120] = 65535
+    for _ in range(3):
+        np.testing.assert_array_equal(depth.to_8_bits(exposure(1, bits)), eight_bits(1))
+        for _ in range(2):
+            np.testing.assert_array_equal(depth.to_8_bits(torn)[:100], eight_bits(1)[:100])
+
+
+def test_lamps_that_come_on_after_a_black_start_show_the_true_depth():
+    depth = BitDepth()
+    shown = [depth.to_8_bits(exposure(light, 16)) for light in (0.01, *[1] * 5)]
+    assert shown[3].mean() == pytest.approx(eight_bits(1).mean(), rel=0.06)
+    np.testing.assert_array_equal(shown[-1], eight_bits(1))
+
+
 def test_a_blank_first_image_decides_nothing():
     depth = BitDepth()
     depth.to_8_bits(np.full((8, 8), 256, np.uint16))
