@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heapify, heappop, heapreplace
@@ -108,7 +108,10 @@ class BagFile:
             for source, offered in self._sources
             if source.times_ns and (keys := offered & wanted.keys())
         ]
-        with _reading():
+        with _reading(), ExitStack() as opened:
+            # Python 3.10 would keep those that are left early, and their files, until it collects.
+            for _, entries in readings:
+                opened.callback(entries.close)
             for received_ns, channel, data in _merged(readings):
                 topic = wanted[channel.topic, channel.message_type]
                 yield Record(topic, received_ns, data, channel.definition, channel.is_ros1)

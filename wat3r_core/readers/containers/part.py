@@ -1,7 +1,7 @@
 """One file of a bag, which is open only while it is needed."""
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Generator, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heapify, heappop, heapreplace
@@ -97,7 +97,7 @@ class Part:
         with unpacked_file(self.name.path, kind.MAGIC) as (copy, self._unpacking_fault):
             return kind(copy)
 
-    def entries(self, query: Query) -> Iterator[Entry]:
+    def entries(self, query: Query) -> Generator[Entry, None, None]:
         """In time order."""
         channels, blocks = self._selection(query)
         # Each block's next message, by time. A block that has not been read is at index -1.

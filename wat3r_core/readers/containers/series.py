@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class PackedParts:
         self.times_ns: tuple[int, int] | None = metadata.start_ns, metadata.end_ns
         self._parts, self._start_ns = parts, metadata.start_ns
 
-    def entries(self, query: Query) -> Iterator[Entry]:
+    def entries(self, query: Query) -> Generator[Entry, None, None]:
         def reaches_start(part: Part) -> bool:
             return part.times_ns is None or part.times_ns[1] >= query.start_ns
 

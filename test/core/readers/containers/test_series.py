@@ -182,6 +182,20 @@ def test_many_parts_need_few_file_handles(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+def test_a_reading_that_is_given_up_frees_its_copy_at_once(tmp_path, monkeypatch):
+    write_split(tmp_path / "dive", ROWS, "mcap.zstd")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    with open_bag(tmp_path / "dive") as bag:
+        next(records := bag.records(bag.topics))
+        # Its traceback keeps the reading's frame alive.
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            records.throw(KeyboardInterrupt)
+        next(bag.records(bag.topics, stamp(13)))
+        assert stopped.tb and open_files_in(scratch) == 1
+
+
 def test_compressed_parts_are_unpacked_one_at_a_time_and_only_if_needed(
     tmp_path, monkeypatch, unpacked
 ):
