@@ -119,14 +119,15 @@ class BagFile:
     def record_times_ns(
         self, topics: Iterable[Topic], start_ns: int, stop_ns: int
     ) -> dict[Topic, np.ndarray]:
-        """The rising times (N,) of each topic's `records`, from the files' indexes."""
+        """The times (N,) of each topic's `records`, from the indexes, in the order of writing."""
         wanted = {(topic.name, topic.message_type): topic for topic in topics}
         times_ns = {key: array("q") for key in wanted}
         with _reading():
-            for part in self._parts:
+            by_start = sorted(self._series, key=lambda series: series.parts[0].times_ns or ())
+            for part in (part for series in by_start for part in series.parts):
                 for time_ns, channel in part.arrivals(Query(wanted.keys(), start_ns, stop_ns)):
                     times_ns[channel.topic, channel.message_type].append(min(time_ns, NEVER_NS))
-        return {topic: np.sort(times_ns[key]) for key, topic in wanted.items()}
+        return {topic: np.array(times_ns[key]) for key, topic in wanted.items()}
 
     def message(self, record: Record) -> Any:
         data, topic = record.data, record.topic

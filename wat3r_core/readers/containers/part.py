@@ -124,7 +124,7 @@ class Part:
             self.readers -= 1
 
     def arrivals(self, query: Query) -> Iterator[tuple[int, Channel]]:
-        """The time and channel of each of the `entries`, in no order."""
+        """The time and channel of each of the `entries`, in the order of the blocks."""
         channels, blocks = self._selection(query)
         for block in blocks:
             for time_ns, number in self._shelf.store(self).times_ns(block, channels.keys()):
