@@ -55,9 +55,11 @@ def test_sensors_bring_the_dive_into_the_robots_tree_in_metres(
     for covariance in (odometry[-1].pose.covariance, odometry[-1].twist.covariance):
         assert 0 < np.linalg.eigvalsh(covariance.reshape(6, 6)).min() < covariance.max() < 1
 
-    in_metres = [d for d in vehicle.heard["wat3r/depth/image"] if d.header.frame_id == CAMERA_FRAME]
-    assert len(in_metres) >= 3
-    for image in in_metres:
+    def in_metres():
+        return [d for d in vehicle.heard["wat3r/depth/image"] if d.header.frame_id == CAMERA_FRAME]
+
+    vehicle.wait(lambda: len(in_metres()) >= 3, "three depth images in metres")
+    for image in in_metres():
         assert listener.lookup("map", CAMERA_FRAME, stamp_ns(image.header)) is not None
         true_m = views[round(stamp_ns(image.header) / 1e9 * dive.rate_hz)].depth
         assert abs(np.nanmedian(ros.read_depth(image) / true_m) - 1) < 0.08
