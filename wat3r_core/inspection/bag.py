@@ -11,7 +11,7 @@ from wat3r_core.inspection.bag_contents import contents, image_topics, is_slow_t
 from wat3r_core.inspection.bag_sample import STRETCH_NS, BagSample
 from wat3r_core.inspection.camera import inspect_camera
 from wat3r_core.inspection.camera_info import camera_info_problems
-from wat3r_core.inspection.clocks import camera_clock_problems, latency_s, recorder_clock_problems
+from wat3r_core.inspection.clocks import camera_clock_problems, latency_s
 from wat3r_core.inspection.pictures import STRETCHES, PictureCheck
 from wat3r_core.inspection.report import Problem, Report
 from wat3r_core.inspection.sensors import camera_mount, inspect_sensors
@@ -56,9 +56,7 @@ def _inspect_stream(report: Report, recording: BagRecording, settings: Settings)
         first_ns = next((each.received_ns for each in bag.records([camera], start_ns)), start_ns)
         window_ns = first_ns, min(first_ns + STRETCHES * STRETCH_NS, stop_ns)
     else:
-        written_ns = bag.record_times_ns([camera], start_ns, stop_ns)[camera]
-        report.problems += recorder_clock_problems(camera.name, _elapsed_s(bag, written_ns))
-        images_ns = np.sort(written_ns)
+        images_ns = bag.record_times_ns([camera], start_ns, stop_ns)[camera]
         window_ns = (int(images_ns[0]), int(images_ns[-1]) + 1) if len(images_ns) else (0, 1)
     sample = BagSample(bag, camera, settings, window_ns, check)
     starts_ns = _stretch_starts_ns(*window_ns)
@@ -136,7 +134,7 @@ def _sensor_gaps(
     fix = "A run goes on without it for that time. Check its driver and its link."
     problems = []
     for topic, times_ns in bag.record_times_ns(kinds, *window_ns).items():
-        times_s = _elapsed_s(bag, np.sort(times_ns))
+        times_s = _elapsed_s(bag, times_ns)
         found = (
             gaps.gaps(topic.name, times_s, max(MAX_GAP_S[kinds[topic]], _MIN_SENSOR_GAP_S)),
             gaps.shortfall(topic.name, times_s, start_s, end_s, "the images do"),

@@ -23,9 +23,6 @@ _NOTABLE_SHARE = 0.1
 _MIN_STEPS = 20
 # Steps between images count as whole periods if they are this near to such.
 _PERIOD_SLACK = 0.2
-_MIN_STEP_BACK_S = 0.5
-# More steps than this are no clock's: the file was written out of order.
-_MAX_STEPS_BACK = 3
 
 
 def latency_s(heard: Heard) -> float | None:
@@ -54,22 +51,6 @@ def camera_clock_problems(sample: BagSample, camera: Topic, start_ns: int) -> li
             )
         )
     return problems
-
-
-def recorder_clock_problems(name: str, written_s: np.ndarray) -> list[Problem]:
-    """`written_s` (N,) are the images' record times, in the order of writing."""
-    (steps,) = np.nonzero(np.diff(written_s) < -_MIN_STEP_BACK_S)
-    if len(steps) > _MAX_STEPS_BACK:
-        return []
-    return [
-        Problem(
-            "recorder_clock",
-            f"The record times on {name} go back from {duration(before_s)} to {duration(after_s)}, "
-            "as when the recorder's clock is set. A run mixes the images from before and after.",
-            f"Keep to one side, with --end {after_s:.1f} or --start {before_s + 0.1:.1f}.",
-        )
-        for before_s, after_s in zip(written_s[steps], written_s[steps + 1], strict=True)
-    ]
 
 
 def sensor_clock_problems(

@@ -15,6 +15,7 @@ from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
 from wat3r_core.readers.calibration_choice import ChosenCalibration, choose_calibration
 from wat3r_core.readers.image_stamps import ImageStamps
 from wat3r_core.readers.messages import header_of, is_depth
+from wat3r_core.readers.record_pace import AS_RECORDED, is_hurried, pace_between
 from wat3r_core.readers.source import WHOLE, Recording
 from wat3r_core.readers.topics import (
     CAMERA_INFO_TYPE,
@@ -45,11 +46,14 @@ class BagRecording(Recording):
         except InputError as error:
             raise InputError("\n".join([str(error), *bag.losses])) from error
         self.frame_count = self.topic.count
-        self.duration_s = (bag.end_ns - bag.start_ns) / NS_PER_S
         self._sensors = BagSensors(bag, settings)
         # The recording's own first images set the clock, so that a span has the same stamps.
-        first = [(stamp_ns(header_of(message)), ns) for ns, message in bag.probe(self.topic)]
-        self._stamps = ImageStamps(self.topic.name, first, self._sensors.leads_ns())
+        first, leads_ns = self._stamped(), self._sensors.leads_ns()
+        if is_hurried(first, self.topic.count, bag.end_ns - bag.start_ns, leads_ns):
+            self._keep_pace(first)
+            first, leads_ns = self._stamped(), self._sensors.leads_ns()
+        self.duration_s = (bag.end_ns - bag.start_ns) / NS_PER_S
+        self._stamps = ImageStamps(self.topic.name, first, leads_ns)
         self._first_image_ns = first[0][1] if first else bag.start_ns
         self._first_picture: np.ndarray | None = None
         self._state([*bag.losses, *self._stamps.warnings])
@@ -70,6 +74,21 @@ class BagRecording(Recording):
                 raise self._no_frame()
             self._first_picture = picture.rgb
         return self._first_picture
+
+    def _stamped(self, start_ns: int | None = None) -> list[tuple[int, int]]:
+        """The header stamp and the record time of a few images."""
+        probed = self.bag.probe(self.topic, start_ns=start_ns)
+        return [(stamp_ns(header_of(message)), ns) for ns, message in probed]
+
+    def _keep_pace(self, first: list[tuple[int, int]]) -> None:
+        """Stretch the record times to the headers' pace."""
+        late = self._stamped((first[0][1] + 3 * self.bag.end_ns) // 4) or first
+        if (pace := pace_between(first[0], late[-1])) is not AS_RECORDED:
+            self.bag.set_pace(pace)
+            self.warnings.append(
+                f"The bag was written faster than it was filmed, by the header stamps on "
+                f"{self.topic.name}. Those are used, and its record times are stretched to fit."
+            )
 
     @property
     def _window_ns(self) -> tuple[int, int]:

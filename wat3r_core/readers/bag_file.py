@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,12 +22,15 @@ from wat3r_core.readers.containers.names import Paths, named_inputs
 from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
 from wat3r_core.readers.containers.series import Source, find_series
 from wat3r_core.readers.containers.store import CUT, DamageError
+from wat3r_core.readers.record_pace import AS_RECORDED, Pace
 from wat3r_core.readers.source import NEVER_NS
 from wat3r_core.readers.topics import CAMERA_INFO_TYPE, Topic, is_static_tf
 
 # How many of a topic's first messages are looked at to judge it.
 _PROBED_MESSAGES = 8
 _MAX_NAMED_PARTS = 8
+# A latched message that is older than this when the others begin has kept an old time.
+_MAX_LATCHED_LEAD_NS = 60 * NS_PER_S
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class BagFile:
     """
 
     def __init__(self, paths: Sequence[Path], shelf: Shelf) -> None:
+        self._pace = AS_RECORDED
         self._series = find_series(paths, shelf)
         self._parts = [part for series in self._series for part in series.parts]
         self.parts = tuple(part.name.path for part in self._parts)
@@ -74,6 +78,17 @@ class BagFile:
             raise InputError(f"Cannot read the bag {paths[0]}. {' '.join(self.losses)}")
         self._borrow_latched()
         self.topics = [Topic(*key, count) for key, count in sorted(self._counts().items())]
+        running = [t for t in self.topics if not (is_static_tf(t) or t.count == 1)]
+        if self.end_ns - self.start_ns > _MAX_LATCHED_LEAD_NS and len(running) < len(self.topics):
+            with closing(self.records(running)) as records:
+                first_ns = next((record.received_ns for record in records), self.start_ns)
+            if first_ns - self.start_ns > _MAX_LATCHED_LEAD_NS:
+                self.start_ns = first_ns
+
+    def set_pace(self, pace: Pace) -> None:
+        """From here on, all times are given and taken as `pace` maps them. Call it once."""
+        self._pace = pace
+        self.start_ns, self.end_ns = pace.to_dive(self.start_ns), pace.to_dive(self.end_ns)
 
     @property
     def losses(self) -> list[str]:
@@ -87,6 +102,7 @@ class BagFile:
 
     def has_loss_between(self, earlier_ns: int, later_ns: int) -> bool:
         """Whether messages are known to be missing between two records that have been read."""
+        earlier_ns, later_ns = self._pace.to_record(earlier_ns), self._pace.to_record(later_ns)
         return any(earlier_ns <= at_ns < later_ns for at_ns in self._gaps_ns) or any(
             earlier_ns <= fault.at_ns < later_ns
             for part in self._parts
@@ -96,12 +112,12 @@ class BagFile:
 
     def records(
         self, topics: Iterable[Topic], start_ns: int | None = None, stop_ns: int | None = None
-    ) -> Iterator[Record]:
+    ) -> Generator[Record, None, None]:
         """In the order of arrival, from `start_ns` up to, but not including, `stop_ns`."""
         wanted = {(topic.name, topic.message_type): topic for topic in topics}
         window_ns = (
-            -NEVER_NS if start_ns is None else start_ns,
-            NEVER_NS if stop_ns is None else stop_ns,
+            -NEVER_NS if start_ns is None else self._pace.to_record(start_ns),
+            NEVER_NS if stop_ns is None else self._pace.to_record(stop_ns),
         )
         readings = [
             (source.times_ns[0], source.entries(Query(keys, *window_ns)))
@@ -114,20 +130,22 @@ class BagFile:
                 opened.callback(entries.close)
             for received_ns, channel, data in _merged(readings):
                 topic = wanted[channel.topic, channel.message_type]
+                received_ns = self._pace.to_dive(received_ns)
                 yield Record(topic, received_ns, data, channel.definition, channel.is_ros1)
 
     def record_times_ns(
         self, topics: Iterable[Topic], start_ns: int, stop_ns: int
     ) -> dict[Topic, np.ndarray]:
-        """The times (N,) of each topic's `records`, from the indexes, in the order of writing."""
+        """The rising times (N,) of each topic's `records`, from the files' indexes."""
         wanted = {(topic.name, topic.message_type): topic for topic in topics}
+        query = Query(wanted.keys(), self._pace.to_record(start_ns), self._pace.to_record(stop_ns))
         times_ns = {key: array("q") for key in wanted}
         with _reading():
-            by_start = sorted(self._series, key=lambda series: series.parts[0].times_ns or ())
-            for part in (part for series in by_start for part in series.parts):
-                for time_ns, channel in part.arrivals(Query(wanted.keys(), start_ns, stop_ns)):
+            for part in self._parts:
+                for time_ns, channel in part.arrivals(query):
+                    time_ns = self._pace.to_dive(time_ns)
                     times_ns[channel.topic, channel.message_type].append(min(time_ns, NEVER_NS))
-        return {topic: np.array(times_ns[key]) for key, topic in wanted.items()}
+        return {topic: np.sort(times_ns[key]) for key, topic in wanted.items()}
 
     def message(self, record: Record) -> Any:
         data, topic = record.data, record.topic
@@ -195,7 +213,9 @@ class BagFile:
                 yield f"{said} Messages are lost, as at {self._elapsed(at_ns)}. The rest is used."
 
     def _elapsed(self, time_ns: int) -> str:
-        return f"{(time_ns - self.start_ns) / NS_PER_S:.1f} s into the recording"
+        return (
+            f"{(self._pace.to_dive(time_ns) - self.start_ns) / NS_PER_S:.1f} s into the recording"
+        )
 
 
 def _merged(readings: Sequence[tuple[int, Iterator[Entry]]]) -> Iterator[Entry]:

@@ -7,7 +7,7 @@ from wat3r_core.frames import NS_PER_S
 from wat3r_core.sensors.clocks import TOLERANCE_NS
 
 # A header further than this from the record time is on another clock.
-_MAX_CLOCK_GAP_NS = 60 * NS_PER_S
+MAX_CLOCK_GAP_NS = 60 * NS_PER_S
 _REMEMBERED_FRAMES = 256
 
 
@@ -39,7 +39,7 @@ class ImageStamps:
         if not self.uses_headers:
             return [
                 f"The header stamps on {self._topic} are zero, repeated or over "
-                f"{_MAX_CLOCK_GAP_NS // NS_PER_S} s from the record time, which is used instead."
+                f"{MAX_CLOCK_GAP_NS // NS_PER_S} s from the record time, which is used instead."
             ]
         if self._step_ns:
             return [
@@ -69,7 +69,7 @@ class ImageStamps:
             stamp_ns = record_ns + self.lead_ns
             if is_fresh:
                 self._shift_ns = stamp_ns - header_ns
-                if self._last_ns is not None and 0 < self._shift_ns <= _MAX_CLOCK_GAP_NS:
+                if self._last_ns is not None and 0 < self._shift_ns <= MAX_CLOCK_GAP_NS:
                     return header_ns
         self._restamped += stamp_ns != header_ns
         if self._last_ns is None or stamp_ns > self._last_ns:
@@ -89,6 +89,4 @@ class ImageStamps:
         if header_ns == 0:
             return record_ns == 0
         lead_ns = header_ns - record_ns
-        return any(
-            abs(lead_ns - known_ns) <= _MAX_CLOCK_GAP_NS for known_ns in self._known_leads_ns
-        )
+        return any(abs(lead_ns - known_ns) <= MAX_CLOCK_GAP_NS for known_ns in self._known_leads_ns)

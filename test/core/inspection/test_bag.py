@@ -18,7 +18,7 @@ from support.inspections import (
     photo,
     record,
 )
-from support.sensor_messages import TYPES, ZERO_S, header, ns, twist
+from support.sensor_messages import ZERO_S, header, ns, twist
 from support.videos import CARRIERS, packets, pan
 
 from wat3r_core.inspection import bag_contents
@@ -175,16 +175,3 @@ def test_a_corrupted_bag_gives_a_report_or_a_refusal(tmp_path, container):
         bag.write_bytes(data.tobytes())
         found = json.loads(inspect(bag).as_json())
         assert found["error"] or found["checked"]
-
-
-@pytest.mark.parametrize("container", ["mcap", "db3", "bag"])
-def test_a_recorder_whose_clock_is_set_back(tmp_path, container):
-    times_s = [tick / 10 - 3.05 * (tick >= 50) for tick in range(120)]
-    rows = [(CAMERA, ns(seconds), photo(seconds)) for seconds in times_s]
-    file = write_part(tmp_path / "dive", rows, container, types=TYPES)
-    (problem,) = (each for each in inspect(file).problems if each.code == "recorder_clock")
-    assert "from 4.9 s to" in problem.message and "--start 5.0" in problem.fix
-    assert codes(inspect(file, span=Span(5))) == ["no_calibration"]
-    late = write_part(tmp_path / "late", rows[90:], container, types=TYPES)
-    early = write_part(tmp_path / "early", rows[50:90], container, types=TYPES)
-    assert codes(inspect(late, early)) == ["no_calibration"]

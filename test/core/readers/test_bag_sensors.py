@@ -8,7 +8,7 @@ import pytest
 from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from support.bags import write_split
+from support.bags import write_part, write_split
 from support.image_messages import image, picture
 from support.sensor_messages import (
     MOUNTS,
@@ -200,3 +200,31 @@ def test_a_later_part_and_a_span_have_the_mounts_of_their_time(tmp_path):
         assert recording.warnings == []
         mount = only(Frame, items)[0].base_from_camera
         np.testing.assert_allclose(mount, pose(0.4) @ OPTICAL, atol=1e-9)
+
+
+@pytest.mark.parametrize("factor", [4, 100])
+def test_a_bag_that_was_written_in_a_hurry_keeps_every_sample(tmp_path, factor):
+    topics = STATIC, each("/camera", photo), each("/pressure", lambda t: pressure(t, 2e5 + t))
+    hurried = ([(name, 5000 + t / factor, m) for name, t, m in rows] for rows in topics)
+    (true, _), (found, recording) = (
+        read(record(tmp_path / name, *rows)) for name, rows in (("a", topics), ("b", hurried))
+    )
+    for kind in (Frame, Pressure):
+        assert [each.stamp_ns for each in only(kind, found)] == [
+            each.stamp_ns for each in only(kind, true)
+        ]
+    assert len(only(Pressure, found)) >= 58 and len(recording.warnings) == 1
+
+
+def test_sensors_run_on_when_the_vehicles_clock_is_set_back_with_its_recorder(tmp_path):
+    rows = [("/tf_static", ns(0), MOUNTS)]
+    for tick in range(120):
+        seconds = tick / 10 - 3.05 * (tick >= 50)
+        rows += [("/camera", ns(seconds), photo(seconds))]
+        rows += [("/pressure", ns(seconds + 0.05), pressure(seconds + 0.05, 2e5 + tick))]
+    items, _ = read(write_part(tmp_path / "dive", rows, chunk_bytes=2000, types=TYPES))
+    assert len(only(Frame, items)) == 119
+    samples = only(Pressure, items)
+    assert len(samples) >= 110
+    for sample in samples:
+        assert abs(sample.stamp_ns - ns((sample.pascals - 2e5) / 10 + 0.05)) < 1e7

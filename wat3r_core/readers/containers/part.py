@@ -1,8 +1,8 @@
 """One file of a bag, which is open only while it is needed."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Set
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import heapify, heappop, heapreplace
 from operator import itemgetter
@@ -45,6 +45,15 @@ class Query:
     stop_ns: int
 
 
+@dataclass(frozen=True)
+class Shift:
+    """What is added to a block's record times: before its message at `index`, and from it on."""
+
+    before_ns: int
+    index: int
+    after_ns: int
+
+
 class Shelf:
     """The open parts. Opening one closes those that nobody reads, which frees their copies."""
 
@@ -74,6 +83,12 @@ class Part:
         self.readers = 0
         self._shelf = shelf
         self._unpacking_fault: str | None = None
+        self._shifts: dict[Block, Shift] = {}
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        """In the order of writing."""
+        return self._contents.blocks
 
     @cached_property
     def counts(self) -> Counter[TopicKey]:
@@ -96,6 +111,26 @@ class Part:
             return kind(self.name.path)
         with unpacked_file(self.name.path, kind.MAGIC) as (copy, self._unpacking_fault):
             return kind(copy)
+
+    def written(self, block: Block) -> list[tuple[int, int]]:
+        """The time and channel of each of a block's messages, in the order of writing."""
+        return [(time_ns, channel) for time_ns, channel, _ in self._read(block, block.channels)]
+
+    def retime(self, shifts: Sequence[Shift]) -> None:
+        """Add to the record times, by one of `shifts` for each block. Call it once."""
+        blocks, new_ends_ns = self._contents.blocks, {}
+        for number, (block, shift) in enumerate(zip(blocks, shifts, strict=True)):
+            times_ns = [block.start_ns + shift.after_ns, block.end_ns + shift.after_ns]
+            if shift.index:
+                self._shifts[block] = shift
+                times_ns = [time_ns for time_ns, _ in self.written(block)]
+            blocks[number] = block._replace(start_ns=min(times_ns), end_ns=max(times_ns))
+            self._shifts[blocks[number]], new_ends_ns[block.end_ns] = shift, max(times_ns)
+        self.faults = {
+            replace(fault, at_ns=new_ends_ns.get(fault.at_ns or 0, fault.at_ns)): None
+            for fault in self.faults
+        }
+        vars(self).pop("times_ns", None)
 
     def entries(self, query: Query) -> Generator[Entry, None, None]:
         """In time order."""
@@ -124,10 +159,10 @@ class Part:
             self.readers -= 1
 
     def arrivals(self, query: Query) -> Iterator[tuple[int, Channel]]:
-        """The time and channel of each of the `entries`, in the order of the blocks."""
+        """The time and channel of each of the `entries`, in no order."""
         channels, blocks = self._selection(query)
         for block in blocks:
-            for time_ns, number in self._shelf.store(self).times_ns(block, channels.keys()):
+            for time_ns, number in self._times_ns(block, channels.keys()):
                 if query.start_ns <= time_ns < query.stop_ns:
                     yield time_ns, channels[number]
 
@@ -168,7 +203,31 @@ class Part:
             return not magic.startswith(file.read(len(magic)).rstrip(b"\0"))
 
     def _messages(self, block: Block, channels: Set[int], query: Query) -> list[Message]:
-        messages, faults = self._shelf.store(self).read(block, channels)
-        self.faults |= dict.fromkeys(faults)
+        messages = self._read(block, channels)
         wanted = (each for each in messages if query.start_ns <= each[0] < query.stop_ns)
         return sorted(wanted, key=itemgetter(0))
+
+    def _times_ns(self, block: Block, channels: Set[int]) -> list[tuple[int, int]]:
+        shift = self._shifts.get(block, Shift(0, 0, 0))
+        if shift.index:
+            return [each for each in self.written(block) if each[1] in channels]
+        listed = self._shelf.store(self).times_ns(block, channels)
+        return [(time_ns + shift.after_ns, channel) for time_ns, channel in listed]
+
+    def _read(self, block: Block, channels: Set[int]) -> list[Message]:
+        shift = self._shifts.get(block)
+        needed = block.channels if shift and shift.index else channels
+        messages, faults = self._shelf.store(self).read(block, needed)
+        if shift:
+            faults = [replace(fault, at_ns=block.start_ns) for fault in faults]
+            messages = [
+                (
+                    time_ns + (shift.before_ns if index < shift.index else shift.after_ns),
+                    channel,
+                    data,
+                )
+                for index, (time_ns, channel, data) in enumerate(messages)
+                if channel in channels
+            ]
+        self.faults |= dict.fromkeys(faults)
+        return messages

@@ -11,6 +11,7 @@ from wat3r_core.frames import NS_PER_S
 from wat3r_core.readers.containers.metadata import Metadata, TopicKey, read_metadata
 from wat3r_core.readers.containers.names import PartName, in_order, part_name, parts_in
 from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
+from wat3r_core.readers.containers.recorder_clock import undo_steps_back
 
 # Bags of several dives may share a folder and be numbered like parts.
 _MAX_PAUSE_NS = 60 * NS_PER_S
@@ -69,6 +70,8 @@ class Series:
             is_all_there = present == listed and len(present) > 1
             if is_all_there and self._first.is_packed and _bears_out(self.parts[0], metadata):
                 self.sources = [PackedParts(self.parts, metadata)]
+        if self.sources is self.parts:
+            undo_steps_back(self.parts)
 
     @property
     def name(self) -> str:

@@ -1,0 +1,92 @@
+"""Makes record times run on where the recorder's clock was set back, as NTP or GPS does.
+
+Reading goes by record time, and would otherwise alternate between two places of the dive.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+
+from wat3r_core.frames import NS_PER_S
+from wat3r_core.readers.containers.part import Part, Shift
+from wat3r_core.readers.containers.store import Block
+
+_MIN_STEP_NS = NS_PER_S // 2
+# A file in which more blocks than this overlap was written out of order, and its times are true.
+_MAX_OVERLAPS = 6
+_CONTEXT = 4  # blocks on each side of an overlap
+
+
+@dataclass(frozen=True)
+class _Step:
+    """From the message at `index` in a part's block number `block` on, times are `back_ns` less."""
+
+    block: int
+    index: int
+    back_ns: int
+
+
+def undo_steps_back(parts: Sequence[Part]) -> None:
+    """`parts` are those of one recording, in order."""
+    shift_ns = 0
+    for number, part in enumerate(parts):
+        steps = {
+            step.block: step
+            for step in _steps(part)
+            if _overlaps([*parts[:number], part], parts[number + 1 :], step)
+        }
+        if not (steps or shift_ns):
+            continue
+        shifts = []
+        for block in range(len(part.blocks)):
+            step = steps.get(block, _Step(block, 0, 0))
+            shifts.append(Shift(shift_ns, step.index, shift_ns + step.back_ns))
+            shift_ns += step.back_ns
+        part.retime(shifts)
+
+
+def _steps(part: Part) -> Iterator[_Step]:
+    blocks = part.blocks
+    suspects = [
+        number
+        for number, (earlier, later) in enumerate(pairwise(blocks))
+        if later.start_ns < earlier.end_ns - _MIN_STEP_NS
+    ]
+    for number in suspects if len(suspects) <= _MAX_OVERLAPS else ():
+        if step := _step_in(part, number):
+            yield step
+
+
+def _step_in(part: Part, number: int) -> _Step | None:
+    """Around the block `number`. A clock's step is one fall, which a topic's own times show too.
+
+    An old latched message, one topic's backlog and a file written topic by topic make no step.
+    """
+    places: list[tuple[int, int]] = []
+    messages: list[tuple[int, int]] = []
+    for block in range(max(number - _CONTEXT, 0), min(number + 2 + _CONTEXT, len(part.blocks))):
+        written = part.written(part.blocks[block])
+        places += [(block, index) for index in range(len(written))]
+        messages += written
+    gaps_ns = [later[0] - earlier[0] for earlier, later in pairwise(messages)]
+    falls = [index for index, gap_ns in enumerate(gaps_ns) if gap_ns < -_MIN_STEP_NS]
+    if len(falls) != 1:
+        return None
+    at, fall_ns = falls[0] + 1, -gaps_ns[falls[0]]
+    last_ns = {channel: time_ns for time_ns, channel in messages[:at]}
+    goes_back = any(time_ns < last_ns.get(channel, time_ns) for time_ns, channel in messages[at:])
+    if not goes_back or max(gaps_ns) >= fall_ns or at == len(messages) - 1:
+        return None
+    return _Step(*places[at], fall_ns + median_low([gap for gap in gaps_ns if gap > 0] or [1]))
+
+
+def _overlaps(so_far: Sequence[Part], later: Sequence[Part], step: _Step) -> bool:
+    """If all that follows lies before the start, it may be an earlier recording, joined on."""
+    before = [*_blocks(so_far[:-1]), *so_far[-1].blocks[: max(step.block, 1)]]
+    after = [*so_far[-1].blocks[step.block + (step.index > 0) :], *_blocks(later)]
+    return not after or max(block.end_ns for block in after) >= before[0].start_ns
+
+
+def _blocks(parts: Sequence[Part]) -> list[Block]:
+    return [block for part in parts for block in part.blocks]
