@@ -52,6 +52,10 @@ class Lens:
         """Remember it, so that no later run repeats the mistake."""
         self._refuted.append((used, size, why.with_traceback(None)))
 
+    def retry(self) -> None:
+        """Give a calibration that was dropped another chance. A port that was found stays."""
+        self._refuted = [each for each in self._refuted if isinstance(each[2].instead, Calibration)]
+
     def refutation(self, used: Calibration | None, size: tuple[int, int]) -> WrongLensError | None:
         """The newest of this lens, which an autofocus may have changed a little since."""
         for lens, its_size, why in reversed(self._refuted):

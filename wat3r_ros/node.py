@@ -99,7 +99,7 @@ class Wat3rNode(Node):
     async def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:
             self._require_ready()
-            saving = await self._outcome(self._feed.call(self._session.reset))
+            saving = await self._outcome(self._feed.call(self._session.reset_on_request))
             response.message = "A new run has begun. "
             if saving:
                 response.message += f"Saved the last one in {await self._outcome(saving)}"

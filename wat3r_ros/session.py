@@ -122,6 +122,10 @@ class Session:
         self._begin_run()
         return saved
 
+    def reset_on_request(self) -> Future[Path] | None:
+        self._lens.retry()
+        return self.reset()
+
     def close(self) -> None:
         """Return once the run is saved."""
         saved = self._end_run()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -11,10 +12,12 @@ from support.hard import BlindNetwork
 from support.lenses import SEA_INDEX, RealCamera, centred, filmed
 from support.scoring import against_dive, ate
 from support.seabeds import seabed
+from support.shared import shared_path
 
 from wat3r_core.calibration import WATER_INDEX, Calibration
 from wat3r_core.frames import Frame
 from wat3r_core.models.predictor import load_predictor
+from wat3r_core.readers.recording import open_recording
 from wat3r_core.render.dive import Dive
 from wat3r_core.render.habitat import BARE
 from wat3r_core.render.paths import Vehicle, arc, plan_path, straight
@@ -115,3 +118,19 @@ def test_a_dive_that_begins_on_deck_goes_by_the_lens_under_water(calibration):
     pictures = [*(frame.rgb[::-1] for frame in deck), splash, splash, *(f.rgb for f in water)]
     joined = [Frame(index * 200_000_000, rgb.copy()) for index, rgb in enumerate(pictures)]
     assert reconstruct_checked(joined, BlindNetwork(), calibration).calibration == BEHIND_PORT
+
+
+def test_a_straight_ascent_keeps_its_calibration():
+    """It says nothing of the focal length, and its tracks drift as the ground shrinks."""
+    with open_recording(shared_path("footage/reef/clip.mp4")) as recording:
+        ground = recording.first_picture()
+
+    def view(zoom):
+        placed = np.array([[zoom, 0, 479.5 - 960 * zoom], [0, zoom, 359.5 - 540 * zoom]])
+        large = cv2.warpAffine(ground, placed, (960, 720), flags=cv2.INTER_CUBIC)
+        return cv2.resize(large, (320, 240), interpolation=cv2.INTER_AREA)
+
+    ascent = [Frame(n * 10**8, view(zoom)) for n, zoom in enumerate(np.geomspace(6, 0.75, 90))]
+    result = reconstruct_checked(ascent, BlindNetwork(), calibration := centred(320, 240, 300))
+    assert result.calibration == calibration
+    assert "calibration" not in " ".join(result.warnings)

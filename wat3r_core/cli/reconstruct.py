@@ -95,7 +95,7 @@ def reconstruct_recording(
     with ExitStack() as reading:
         recording = reading.enter_context(open_recording(sources, image_topic, settings, span))
         folder = claim_folder(out)
-        lacking = [] if recording.chosen.source else [_NO_CALIBRATION]
+        lacking = [] if recording.chosen.source or recording.chosen.warnings else [_NO_CALIBRATION]
         told = [*lacking, *recording.warnings]
         _warn(told)
         with console.status(f"Loading the model {settings.model}"):

@@ -21,6 +21,9 @@ PLAIN_BEND = 0.06
 PLAIN_RADIAL = 0.2  # for a narrow lens, whose corners hardly move
 FAR_BETTER_FIT = 0.65
 PORT_SHARE = 0.7  # of the free lens's gain, which a port must give to be taken for the cause
+# Only a pan or a tilt shows the focal length. In a straight descent, tracks drift as they grow, and
+# that passes for any lens.
+MIN_SWEEP_RAD = np.radians(5)
 
 _FREE_SIGMA = 0.3
 _FRESH_RADIALS = (-0.3, 0.35)
@@ -67,7 +70,7 @@ def try_calibration(excerpt: SparseMap) -> LensTrial:
     best = free.adjusted.camera
     log_zoom = np.log(best.focal_px / given.focal_px)
     zoom_margin, radial_margin = np.sqrt(np.abs(free.lens.covariance.diagonal())) * (3, 1)
-    plain_radial = min(PLAIN_BEND / best.corner_slope**2, PLAIN_RADIAL)
+    plain_radial = min(PLAIN_BEND / given.corner_slope**2, PLAIN_RADIAL)
     port_finding, port = min(ports.items(), key=lambda item: item[1].misfit)
 
     is_a_port = (
@@ -75,8 +78,9 @@ def try_calibration(excerpt: SparseMap) -> LensTrial:
         and calibrated.misfit - port.misfit > PORT_SHARE * (calibrated.misfit - free.misfit)
         and abs(np.log(best.focal_px / port.adjusted.camera.focal_px)) < PLAIN_ZOOM + zoom_margin
     )
-    is_far = (
-        abs(log_zoom) - zoom_margin > PLAIN_ZOOM or abs(best.radial) - radial_margin > plain_radial
+    shows_focal = _sweep_rad(calibrated.adjusted) > MIN_SWEEP_RAD
+    is_far = (shows_focal and abs(log_zoom) - zoom_margin > PLAIN_ZOOM) or (
+        (abs(best.radial) - radial_margin) * np.exp(-2 * log_zoom) > plain_radial
     )
     is_near = (
         abs(log_zoom) + zoom_margin < PLAIN_ZOOM
@@ -86,7 +90,7 @@ def try_calibration(excerpt: SparseMap) -> LensTrial:
         finding = port_finding
     elif is_far and free.misfit < BETTER_FIT * calibrated.misfit:
         finding = Finding.WRONG
-    elif free.misfit < FAR_BETTER_FIT * calibrated.misfit:
+    elif shows_focal and free.misfit < FAR_BETTER_FIT * calibrated.misfit:
         finding = Finding.DOUBTFUL
     else:
         finding = Finding.CONFIRMED if is_near else Finding.CONSISTENT
@@ -119,6 +123,12 @@ def behind_port(pinhole: Camera, index: float) -> Camera:
     terms = np.column_stack([outside, outside * inside**2])
     zoom, growth = np.linalg.lstsq(terms, inside, rcond=None)[0]
     return replace(pinhole, focal_px=float(zoom * pinhole.focal_px), radial=float(zoom * growth))
+
+
+def _sweep_rad(excerpt: SparseMap) -> float:
+    """The widest angle between two of its optical axes."""
+    axes = np.array([keyframe.map_from_camera[:3, 2] for keyframe in excerpt.keyframes])
+    return float(np.arccos(np.clip((axes @ axes.T).min(), -1, 1)))
 
 
 def _best_fit(excerpt: SparseMap, camera: Camera) -> _Fit:
