@@ -6,11 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import ros
-from support.lenses import centred
 from support.ros_script import CAMERA, frame, stamp_of
 
-from wat3r_core.calibration import WrongLensError
-from wat3r_core.settings import Settings
 from wat3r_ros import lens, run
 
 KINDS = [ros.RELIABLE, ros.BEST_EFFORT, ros.LATCHED, ros.LATCHED_BEST_EFFORT]
@@ -182,13 +179,3 @@ def test_an_unusable_camera_info_gives_one_warning(script, start_node, fields, r
     assert script.calibrations == [None]
     warnings = vehicle.status["warnings"]
     assert warnings.count("CameraInfo on /camera_info") == 1 and reason in warnings
-
-
-def test_a_reset_retries_a_dropped_calibration_and_keeps_a_port():
-    memory, size = lens.Lens(Settings()), (320, 240)
-    dropped, in_air = centred(*size, 400), centred(*size, 200)
-    memory.refute(dropped, size, WrongLensError("wrong", None))
-    memory.refute(in_air, size, port := WrongLensError("port", replace(in_air, port_index=1.336)))
-    assert memory.refutation(dropped, size)
-    memory.retry()
-    assert (memory.refutation(dropped, size), memory.refutation(in_air, size)) == (None, port)

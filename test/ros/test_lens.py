@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from support import ros
+from support.lenses import centred
 from support.ros_script import CAMERA
 
 from wat3r_core.calibration import WrongLensError
@@ -33,3 +34,13 @@ def test_an_estimate_is_kept_for_images_of_its_size():
     assert lens.refutation(None, SIZE) is error
     assert lens.refutation(None, (128, 96)) is None
     assert lens.refutation(announced(lens, 50.0), SIZE) is None
+
+
+def test_a_reset_retries_a_dropped_calibration_and_keeps_a_port():
+    memory, size = Lens(Settings()), (320, 240)
+    dropped, in_air = centred(*size, 400), centred(*size, 200)
+    memory.refute(dropped, size, WrongLensError("wrong", None))
+    memory.refute(in_air, size, port := WrongLensError("port", replace(in_air, port_index=1.336)))
+    assert memory.refutation(dropped, size)
+    memory.retry()
+    assert (memory.refutation(dropped, size), memory.refutation(in_air, size)) == (None, port)
