@@ -15,6 +15,7 @@ from wat3r_core.cli.options import (
     End,
     ImageTopic,
     Inputs,
+    Mask,
     Start,
     settings_from,
 )
@@ -37,10 +38,7 @@ def inspect(
     image_topic: ImageTopic = None,
     start: Start = 0,
     end: End = inf,
-    mask: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="An image that is black on the vehicle and on text."),
-    ] = None,
+    mask: Mask = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:

@@ -21,6 +21,10 @@ CalibrationFile = Annotated[
 ImageTopic = Annotated[
     str | None, typer.Option(help="The camera to use, in a bag that holds several.")
 ]
+Mask = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="An image that is black on the vehicle and on text."),
+]
 Start = Annotated[
     float,
     typer.Option(

@@ -19,6 +19,7 @@ from wat3r_core.cli.options import (
     End,
     ImageTopic,
     Inputs,
+    Mask,
     Start,
     settings_from,
 )
@@ -47,10 +48,7 @@ def reconstruct(
     start: Start = 0,
     end: End = inf,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    mask: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="An image that is black on the vehicle and on text."),
-    ] = None,
+    mask: Mask = None,
     refine: Annotated[
         bool, typer.Option("--refine", help="End with a bundle adjustment of the whole run.")
     ] = False,

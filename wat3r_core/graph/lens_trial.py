@@ -65,7 +65,8 @@ def try_calibration(excerpt: SparseMap) -> LensTrial:
         Finding.LESS_WATER: _best_fit(calibrated.adjusted, behind_port(given, 1 / WATER_INDEX)),
     }
     start = min(calibrated, *ports.values(), key=lambda fit: fit.misfit).adjusted
-    free = _fit(start, LensPrior(lens_parameters(given), _FREE_SIGMA**2 * np.eye(2)))
+    anywhere = LensPrior(lens_parameters(given), _FREE_SIGMA**2 * np.eye(2))
+    free = _fit(through(start, start.camera), anywhere)
     assert free.lens is not None
     best = free.adjusted.camera
     log_zoom = np.log(best.focal_px / given.focal_px)
@@ -136,8 +137,8 @@ def _best_fit(excerpt: SparseMap, camera: Camera) -> _Fit:
     return min(fits, key=lambda fit: fit.misfit)
 
 
-def _fit(start: SparseMap, lens: LensPrior | None = None) -> _Fit:
-    copy = through(start, start.camera)
+def _fit(copy: SparseMap, lens: LensPrior | None = None) -> _Fit:
+    """Adjusts `copy` in place."""
     first, *free = copy.keyframes
     bundle = Bundle(copy, free, [first], [], {}, ModelErrors(), lens)
     measured = bundle.adjust(_ITERATIONS)

@@ -58,7 +58,7 @@ def _inspect_stream(report: Report, recording: BagRecording, settings: Settings)
     else:
         images_ns = bag.record_times_ns([camera], start_ns, stop_ns)[camera]
         window_ns = (int(images_ns[0]), int(images_ns[-1]) + 1) if len(images_ns) else (0, 1)
-    sample = BagSample(bag, camera, settings, window_ns, check)
+    sample = BagSample(recording, settings, window_ns, check)
     starts_ns = _stretch_starts_ns(*window_ns)
     sample.read(starts_ns)
 

@@ -15,10 +15,10 @@ from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S, Frame
 from wat3r_core.inspection.pictures import PictureCheck
 from wat3r_core.navigation.logs import Logbook
-from wat3r_core.readers.bag_file import BagFile, Record
+from wat3r_core.readers.bag import BagRecording
+from wat3r_core.readers.bag_file import Record
 from wat3r_core.readers.bag_pictures import BagPictures, Picture, holds_video
-from wat3r_core.readers.bag_sensors import BagSensors, in_working_order
-from wat3r_core.readers.image_stamps import ImageStamps
+from wat3r_core.readers.bag_sensors import in_working_order
 from wat3r_core.readers.messages import header_of
 from wat3r_core.readers.topics import Topic, is_static_tf, is_tf
 from wat3r_core.sensors.clocks import stamp_ns
@@ -48,19 +48,18 @@ class BagSample:
     """What is known after `read`. `faults` tell why images did not decode.
 
     `window_ns` holds the images that a run reads. `base_from_camera` (4, 4) is the last known.
+    It uses up the `recording`'s sensors and stamps, in place of its stream.
     """
 
     def __init__(
         self,
-        bag: BagFile,
-        camera: Topic,
+        recording: BagRecording,
         settings: Settings,
         window_ns: tuple[int, int],
         check: PictureCheck,
     ) -> None:
-        self.sensors = BagSensors(bag, settings)
-        first = [(stamp_ns(header_of(message)), ns) for ns, message in bag.probe(camera)]
-        self.stamps = ImageStamps(camera.name, first, self.sensors.leads_ns())
+        bag, camera = recording.bag, recording.topic
+        self.sensors, self.stamps = recording.bag_sensors, recording.stamps
         self.logbook = Logbook(settings.water_density)
         self.heard: dict[Topic, Heard] = defaultdict(Heard)
         self.faults: list[str] = []

@@ -46,17 +46,17 @@ class BagRecording(Recording):
         except InputError as error:
             raise InputError("\n".join([str(error), *bag.losses])) from error
         self.frame_count = self.topic.count
-        self._sensors = BagSensors(bag, settings)
+        self.bag_sensors = BagSensors(bag, settings)
         # The recording's own first images set the clock, so that a span has the same stamps.
-        first, leads_ns = self._stamped(), self._sensors.leads_ns()
+        first, leads_ns = self._stamped(), self.bag_sensors.leads_ns()
         if is_hurried(first, self.topic.count, bag.end_ns - bag.start_ns, leads_ns):
             self._keep_pace(first)
-            first, leads_ns = self._stamped(), self._sensors.leads_ns()
+            first, leads_ns = self._stamped(), self.bag_sensors.leads_ns()
         self.duration_s = (bag.end_ns - bag.start_ns) / NS_PER_S
-        self._stamps = ImageStamps(self.topic.name, first, leads_ns)
+        self.stamps = ImageStamps(self.topic.name, first, leads_ns)
         self._first_image_ns = first[0][1] if first else bag.start_ns
         self._first_picture: np.ndarray | None = None
-        self._state([*bag.losses, *self._stamps.warnings])
+        self._state([*bag.losses, *self.stamps.warnings])
 
     def first_picture(self) -> np.ndarray:
         """From a short pass of its own, which reads no sensors."""
@@ -117,17 +117,17 @@ class BagRecording(Recording):
 
     def _read(self) -> Iterator[Frame | Sample]:
         first_ns = max(self._first_image_ns, self._window_ns[0])
-        self._sensors.rig.set_clock(first_ns + self._stamps.lead_ns, first_ns)
-        self._sensors.learn_static_tf(self._reading_window_ns[0])
+        self.bag_sensors.rig.set_clock(first_ns + self.stamps.lead_ns, first_ns)
+        self.bag_sensors.learn_static_tf(self._reading_window_ns[0])
         pictures = BagPictures(self.bag, self.topic, self._window_ns, self._drop)
-        records = self.bag.records([self.topic, *self._sensors.topics], *self._reading_window_ns)
+        records = self.bag.records([self.topic, *self.bag_sensors.topics], *self._reading_window_ns)
         try:
             try:
-                for record in in_working_order(records) if self._sensors.topics else records:
+                for record in in_working_order(records) if self.bag_sensors.topics else records:
                     if record.topic == self.topic:
                         yield from map(self._frame, pictures.take(record))
                     elif is_tf(record.topic) or self._is_beside_images(record, first_ns, pictures):
-                        yield from self._sensors.take(record)
+                        yield from self.bag_sensors.take(record)
             except InputError as error:
                 self.warnings.append(f"Reading stopped after {pictures.seen} images. {error}")
             else:
@@ -139,18 +139,18 @@ class BagRecording(Recording):
             yield from map(self._frame, pictures.flush())
         finally:
             self._state([*self.bag.losses, *pictures.warnings])
-            self._state([*self._stamps.warnings, *self._sensors.warnings])
-            self.sensors = self._sensors.reports
+            self._state([*self.stamps.warnings, *self.bag_sensors.warnings])
+            self.sensors = self.bag_sensors.reports
 
     def _is_beside_images(self, record: Record, first_ns: int, pictures: BagPictures) -> bool:
         return record.received_ns >= first_ns - _LEAD_IN_NS and pictures.seen != self.topic.count
 
     def _frame(self, picture: Picture) -> Frame:
         """A late one is no guide to the camera's clock."""
-        frame = Frame(self._stamps.stamp_ns(picture.header_ns, picture.received_ns), picture.rgb)
+        frame = Frame(self.stamps.stamp_ns(picture.header_ns, picture.received_ns), picture.rgb)
         if self._is_late(frame):
             return frame
-        return self._sensors.rig.mounted(frame, picture.frame_id, picture.received_ns)
+        return self.bag_sensors.rig.mounted(frame, picture.frame_id, picture.received_ns)
 
     def _state(self, warnings: list[str]) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

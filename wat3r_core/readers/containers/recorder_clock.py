@@ -10,7 +10,6 @@ from statistics import median_low
 
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.readers.containers.part import Part, Shift
-from wat3r_core.readers.containers.store import Block
 
 _MIN_STEP_NS = NS_PER_S // 2
 # A file in which more blocks than this overlap was written out of order, and its times are true.
@@ -31,11 +30,7 @@ def undo_steps_back(parts: Sequence[Part]) -> None:
     """`parts` are those of one recording, in order."""
     shift_ns = 0
     for number, part in enumerate(parts):
-        steps = {
-            step.block: step
-            for step in _steps(part)
-            if _overlaps([*parts[:number], part], parts[number + 1 :], step)
-        }
+        steps = {step.block: step for step in _steps(part) if _overlaps(parts, number, step)}
         if not (steps or shift_ns):
             continue
         shifts = []
@@ -81,12 +76,11 @@ def _step_in(part: Part, number: int) -> _Step | None:
     return _Step(*places[at], fall_ns + median_low([gap for gap in gaps_ns if gap > 0] or [1]))
 
 
-def _overlaps(so_far: Sequence[Part], later: Sequence[Part], step: _Step) -> bool:
+def _overlaps(parts: Sequence[Part], number: int, step: _Step) -> bool:
     """If all that follows lies before the start, it may be an earlier recording, joined on."""
-    before = [*_blocks(so_far[:-1]), *so_far[-1].blocks[: max(step.block, 1)]]
-    after = [*so_far[-1].blocks[step.block + (step.index > 0) :], *_blocks(later)]
-    return not after or max(block.end_ns for block in after) >= before[0].start_ns
-
-
-def _blocks(parts: Sequence[Part]) -> list[Block]:
-    return [block for part in parts for block in part.blocks]
+    start_ns = next(block.start_ns for part in parts for block in part.blocks)
+    after = [
+        *parts[number].blocks[step.block + (step.index > 0) :],
+        *(block for part in parts[number + 1 :] for block in part.blocks),
+    ]
+    return not after or max(block.end_ns for block in after) >= start_ns
