@@ -99,7 +99,7 @@ def _write_bag(
 def _write_video(path: Path, count: int) -> Path:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", _RATE_HZ, {"preset": "veryfast"})
-        stream.width, stream.height = _WIDTH, _HEIGHT
+        stream.codec_context.width, stream.codec_context.height = _WIDTH, _HEIGHT
         for picture in islice(cycle(_pictures()), count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
         container.mux(stream.encode())

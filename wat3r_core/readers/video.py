@@ -6,6 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -28,15 +29,20 @@ _END_SLACK_S = 1
 _MAX_PIXEL_ASPECT = 3
 
 
+def _fraction(ratio: Any) -> Fraction:
+    """PyAV's own ratios, from version 19 on, hold only 32 bits."""
+    return Fraction(ratio.numerator, ratio.denominator)
+
+
 class VideoRecording(Recording):
     """The main video stream's frames, upright and with square pixels, stamped from its start."""
 
     def __init__(self, path: Path, resources: ExitStack) -> None:
         super().__init__(path)
         self._container, self._stream = container, stream = open_video(path, resources)
-        self._tick_s = stream.time_base or Fraction(1)
-        self._period_s = 1 / Fraction(stream.guessed_rate or _USUAL_RATE_HZ)
-        aspect = Fraction(stream.sample_aspect_ratio or 1)
+        self._tick_s = _fraction(stream.time_base or 1)
+        self._period_s = 1 / _fraction(stream.guessed_rate or _USUAL_RATE_HZ)
+        aspect = _fraction(stream.sample_aspect_ratio or 1)
         self._pixel_aspect = aspect if 1 / _MAX_PIXEL_ASPECT <= aspect <= _MAX_PIXEL_ASPECT else 1
         self._stored_size = (0, 0)
         self._converter = FrameConverter()

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -14,6 +15,10 @@ from wat3r_core.readers.video_frames import decoder_limits
 _TEXT_CODECS = ("ansi", "bintext", "xbin", "idf")
 _PLAYLIST_STARTS = (b"#EXTM3U", b"ffconcat")
 _MP4_FIRST_BOXES = (b"ftyp", b"mdat", b"wide")
+# Before 19, which needs Python 3.11, PyAV refuses a file whose tags are not UTF-8 unless told this.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 def open_video(path: Path, resources: ExitStack) -> tuple[InputContainer, av.VideoStream]:
@@ -28,7 +33,7 @@ def open_video(path: Path, resources: ExitStack) -> tuple[InputContainer, av.Vid
             "r",
             options=decoder_limits(),
             container_options={"protocol_whitelist": "none"},
-            metadata_errors="replace",
+            **_ANY_TAGS,
         )
     except av.FFmpegError as error:
         raise InputError(_known_fault(path, start) or f"{refusal}: {error.strerror}.") from error
@@ -39,8 +44,8 @@ def open_video(path: Path, resources: ExitStack) -> tuple[InputContainer, av.Vid
     if stream.codec_context.name in _TEXT_CODECS:
         raise InputError(f"{refusal}: it is text.")
     check_image_size(stream.codec_context.width, stream.codec_context.height)
-    stream.codec_context.options = decoder_limits()
-    stream.thread_type = "AUTO"
+    stream.codec_context.options = {**decoder_limits()}
+    stream.codec_context.thread_type = "AUTO"
     return container, stream
 
 

@@ -49,7 +49,8 @@ class Orientation:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         if matrix is None:
             return cls()
-        x_from_x, y_from_x, _, x_from_y, y_from_y = np.frombuffer(matrix, np.int32)[:5].tolist()
+        entries = np.frombuffer(bytes(matrix), np.int32).tolist()
+        x_from_x, y_from_x, _, x_from_y, y_from_y = entries[:5]
         if abs(y_from_x) > abs(x_from_x):
             return cls(True, x_from_y < 0, y_from_x < 0)
         return cls(False, x_from_x < 0, y_from_y < 0)

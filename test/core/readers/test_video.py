@@ -195,11 +195,19 @@ def test_real_footage():
     assert (first.stamp_ns, second.stamp_ns) == (0, 33_366_667)
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_tag_that_is_not_utf8_is_no_fault(tmp_path, suffix):
+    path = write_video(tmp_path / f"a.{suffix}", PICTURES[:5], encoder="mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    frames, warnings = read(path)
+    assert (len(frames), warnings) == (5, [])
+
+
 def test_b_frames_in_avi_keep_their_own_times(tmp_path):
     path = tmp_path / "a.avi"
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25, width=96, height=64)
-        stream.options = {"x264-params": "bframes=3:b-adapt=0:keyint=20:crf=12"}
+        stream.codec_context.options = {"x264-params": "bframes=3:b-adapt=0:keyint=20:crf=12"}
         for rgb in [*PICTURES[:50], None]:
             frame = None if rgb is None else av.VideoFrame.from_ndarray(rgb.copy(), "rgb24")
             container.mux(stream.encode(frame))
