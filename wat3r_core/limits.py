@@ -2,7 +2,7 @@
 
 from wat3r_core.errors import InputError
 
-# Above the 151 megapixels of the largest survey cameras, and under the size that Pillow refuses.
+# Above the 151 megapixels of the largest survey cameras.
 MAX_IMAGE_PIXELS = 160_000_000
 # OpenCV's remap addresses pixels with 16-bit integers.
 MAX_IMAGE_SIDE_PX = 32_000
@@ -37,10 +37,14 @@ class OversizeWatch:
 
 def check_image_size(width: int, height: int) -> None:
     if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE_PX:
-        raise TooLargeError(
-            f"The image is {width}x{height}, and the limit is {MAX_IMAGE_PIXELS // 10**6} "
-            f"megapixels and {MAX_IMAGE_SIDE_PX} pixels a side. Scale the images down."
-        )
+        raise image_too_large(f"{width}x{height}")
+
+
+def image_too_large(size: str) -> TooLargeError:
+    return TooLargeError(
+        f"The image is {size}, and the limit is {MAX_IMAGE_PIXELS // 10**6} "
+        f"megapixels and {MAX_IMAGE_SIDE_PX} pixels a side. Scale the images down."
+    )
 
 
 def check_message_size(size_bytes: int) -> None:

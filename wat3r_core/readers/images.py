@@ -23,7 +23,12 @@ from PIL import (
 )
 
 from wat3r_core.errors import InputError
-from wat3r_core.limits import check_image_size, check_message_size
+from wat3r_core.limits import (
+    MAX_IMAGE_PIXELS,
+    check_image_size,
+    check_message_size,
+    image_too_large,
+)
 from wat3r_core.readers.samples import BitDepth, Samples, sample_places
 
 _EIGHT_BIT_SUFFIXES = (".jpg", ".jpeg", ".bmp", ".webp")
@@ -41,6 +46,10 @@ _HEADER_FAULTS = (OSError, ValueError, SyntaxError, LookupError, TypeError, Over
 _DAMAGED = "The data is cut short, damaged or not a picture."
 # What libjpeg paints where its data has run out.
 _FILL_LEVEL = 128
+
+# Pillow warns of a header past its own limit, which is below ours, and raises at twice that.
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS)
 
 
 def read_image(path: Path | str, bit_depth: BitDepth | None = None) -> np.ndarray:
@@ -69,6 +78,8 @@ def decode_picture(data: bytes, *, upright: bool) -> np.ndarray:
     try:
         check_image_size(*_stated_size(data))
         values = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except Image.DecompressionBombError as error:
+        raise image_too_large("too large") from error
     except (*_HEADER_FAULTS, struct.error, cv2.error) as error:
         raise InputError(_DAMAGED) from error
     if values is None or (data.startswith(_JPEG_START) and _ran_out(data, values)):
@@ -92,7 +103,7 @@ def _read_samples(path: Path) -> Samples:
 
 
 def _stated_size(data: bytes) -> tuple[int, int]:
-    """The width and height in the header. `Image.open` would warn of, or refuse, large ones."""
+    """The width and height in the header."""
     signature = _SIGNATURE.match(data)
     if signature is None:
         raise InputError(_DAMAGED)

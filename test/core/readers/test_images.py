@@ -113,6 +113,15 @@ def test_a_small_file_that_claims_to_be_huge_is_refused(tmp_path):
         read_image(tmp_path / "a.png")
 
 
+def test_a_jpeg_that_states_a_huge_size_is_refused_for_it(tmp_path):
+    jpeg = bytearray(encoded(np.zeros((8, 8), np.uint8), ".jpg"))
+    at = jpeg.index(b"\xff\xc0") + 5
+    jpeg[at : at + 4] = 2 * (30_000).to_bytes(2, "big")
+    (tmp_path / "a.jpg").write_bytes(jpeg)
+    with pytest.raises(limits.TooLargeError, match="160 megapixels"):
+        read_image(tmp_path / "a.jpg")
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_100_megapixel_still_is_read(tmp_path):
     (tmp_path / "a.jpg").write_bytes(encoded(np.full((8750, 11664), 90, np.uint8), ".jpg"))
