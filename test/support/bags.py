@@ -108,6 +108,7 @@ def write_split(folder, rows, container="mcap", per_part=5, metadata=True):
 
 def _write_metadata(folder, parts, rows):
     keys = [(topic, message.__msgtype__) for topic, _, message in rows]
+    times_ns = [record_ns for _, record_ns, _ in rows]
     topics = "".join(
         f"    - {{topic_metadata: {{name: {name}, type: {kind}}}, "
         f"message_count: {keys.count((name, kind))}}}\n"
@@ -116,8 +117,8 @@ def _write_metadata(folder, parts, rows):
     (folder / "metadata.yaml").write_text(
         "rosbag2_bagfile_information:\n"
         f"  relative_file_paths: [{', '.join(part.name for part in parts)}]\n"
-        f"  starting_time: {{nanoseconds_since_epoch: {rows[0][1]}}}\n"
-        f"  duration: {{nanoseconds: {rows[-1][1] - rows[0][1]}}}\n"
+        f"  starting_time: {{nanoseconds_since_epoch: {min(times_ns)}}}\n"
+        f"  duration: {{nanoseconds: {max(times_ns) - min(times_ns)}}}\n"
         f"  message_count: {len(rows)}\n"
         f"  topics_with_message_count:\n{topics}"
     )

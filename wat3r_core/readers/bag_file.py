@@ -141,8 +141,8 @@ class BagFile:
         query = Query(wanted.keys(), self._pace.to_record(start_ns), self._pace.to_record(stop_ns))
         times_ns = {key: array("q") for key in wanted}
         with _reading():
-            for part in self._parts:
-                for time_ns, channel in part.arrivals(query):
+            for source in (source for series in self._series for source in series.sources):
+                for time_ns, channel in source.arrivals(query):
                     time_ns = self._pace.to_dive(time_ns)
                     times_ns[channel.topic, channel.message_type].append(min(time_ns, NEVER_NS))
         return {topic: np.sort(times_ns[key]) for key, topic in wanted.items()}

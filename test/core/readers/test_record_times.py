@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from support.bags import PERIOD_NS, START_NS, dive, indices, noise, read, stamp, write_part
+from support.bags import (
+    PERIOD_NS,
+    START_NS,
+    dive,
+    indices,
+    noise,
+    read,
+    stamp,
+    write_part,
+    write_split,
+)
 from support.image_messages import camera_info, image
 
 from wat3r_core.readers.bag_file import open_bag
@@ -32,14 +42,15 @@ def test_a_recorders_clock_that_is_set_back_mixes_no_pictures(tmp_path, containe
     assert "clock stepped by -2.0 s" in " ".join(recording.warnings)
 
 
-def test_later_parts_and_time_ranges_follow_the_mended_clock(tmp_path):
-    rows = set_back(60, 25, 2.05, headers_too=False)
-    parts = [write_part(tmp_path / f"dive_{n}", rows[30 * n :][:30], "mcap") for n in range(2)]
-    assert indices(read(parts)[0]) == list(range(60))
-    assert indices(read(parts, span=Span(2, 4))[0]) == list(range(20, 40))
-    with open_bag(parts) as bag:
+@pytest.mark.parametrize("container", ["mcap", "mcap.zstd", "db3.zstd"])
+@pytest.mark.parametrize(("at", "back_s"), [(25, 2.05), (45, 2.05), (45, 4.75)])
+def test_later_parts_and_time_ranges_follow_the_mended_clock(tmp_path, container, at, back_s):
+    write_split(tmp_path, set_back(90, at, back_s, headers_too=False), container, per_part=30)
+    assert indices(read(tmp_path)[0]) == list(range(90))
+    assert indices(read(tmp_path, span=Span(2, 6.5))[0]) == list(range(20, 65))
+    with open_bag(tmp_path) as bag:
         (times_ns,) = bag.record_times_ns(bag.topics, 0, 2**62).values()
-    assert times_ns.tolist() == [stamp(index) for index in range(60)]
+    assert times_ns.tolist() == [stamp(index) for index in range(90)]
 
 
 @pytest.mark.parametrize("container", ["mcap", "db3", "bag"])

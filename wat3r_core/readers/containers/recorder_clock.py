@@ -3,7 +3,7 @@
 Reading goes by record time, and would otherwise alternate between two places of the dive.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
@@ -11,7 +11,7 @@ from statistics import median_low
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.readers.containers.part import Part, Shift
 
-_MIN_STEP_NS = NS_PER_S // 2
+MIN_STEP_NS = NS_PER_S // 2
 # A file in which more blocks than this overlap was written out of order, and its times are true.
 _MAX_OVERLAPS = 6
 _CONTEXT = 4  # blocks on each side of an overlap
@@ -31,14 +31,24 @@ def undo_steps_back(parts: Sequence[Part]) -> None:
     shift_ns = 0
     for number, part in enumerate(parts):
         steps = {step.block: step for step in _steps(part) if _overlaps(parts, number, step)}
-        if not (steps or shift_ns):
-            continue
+        shift_ns = _undo(part, steps, shift_ns)
+
+
+def undo_steps_within(part: Part) -> int:
+    """For a part that is met on its own. Returns what the times of later parts still lack."""
+    return _undo(part, {step.block: step for step in _steps(part)}, 0)
+
+
+def _undo(part: Part, steps: Mapping[int, _Step], shift_ns: int) -> int:
+    """Takes what is added to the part's first time, and returns what is added to its last."""
+    if steps or shift_ns:
         shifts = []
         for block in range(len(part.blocks)):
             step = steps.get(block, _Step(block, 0, 0))
             shifts.append(Shift(shift_ns, step.index, shift_ns + step.back_ns))
             shift_ns += step.back_ns
         part.retime(shifts)
+    return shift_ns
 
 
 def _steps(part: Part) -> Iterator[_Step]:
@@ -46,7 +56,7 @@ def _steps(part: Part) -> Iterator[_Step]:
     suspects = [
         number
         for number, (earlier, later) in enumerate(pairwise(blocks))
-        if later.start_ns < earlier.end_ns - _MIN_STEP_NS
+        if later.start_ns < earlier.end_ns - MIN_STEP_NS
     ]
     for number in suspects if len(suspects) <= _MAX_OVERLAPS else ():
         if step := _step_in(part, number):
@@ -65,7 +75,7 @@ def _step_in(part: Part, number: int) -> _Step | None:
         places += [(block, index) for index in range(len(written))]
         messages += written
     gaps_ns = [later[0] - earlier[0] for earlier, later in pairwise(messages)]
-    falls = [index for index, gap_ns in enumerate(gaps_ns) if gap_ns < -_MIN_STEP_NS]
+    falls = [index for index, gap_ns in enumerate(gaps_ns) if gap_ns < -MIN_STEP_NS]
     if len(falls) != 1:
         return None
     at, fall_ns = falls[0] + 1, -gaps_ns[falls[0]]

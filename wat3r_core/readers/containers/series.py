@@ -1,41 +1,20 @@
 """The parts that one run of a recorder wrote, and how the paths that a user names divide so."""
 
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S
-from wat3r_core.readers.containers.metadata import Metadata, TopicKey, read_metadata
+from wat3r_core.readers.containers.metadata import Metadata, read_metadata
 from wat3r_core.readers.containers.names import PartName, in_order, part_name, parts_in
-from wat3r_core.readers.containers.part import Entry, Part, Query, Shelf
+from wat3r_core.readers.containers.packed_parts import PackedParts, bears_out
+from wat3r_core.readers.containers.part import Part, Shelf
 from wat3r_core.readers.containers.recorder_clock import undo_steps_back
 
 # Bags of several dives may share a folder and be numbered like parts.
 _MAX_PAUSE_NS = 60 * NS_PER_S
-
-
-class PackedParts:
-    """Compressed files in a row, known from their metadata, so that none is unpacked early."""
-
-    def __init__(self, parts: Sequence[Part], metadata: Metadata) -> None:
-        self.counts: Counter[TopicKey] = metadata.counts
-        self.times_ns: tuple[int, int] | None = metadata.start_ns, metadata.end_ns
-        self._parts, self._start_ns = parts, metadata.start_ns
-
-    def entries(self, query: Query) -> Generator[Entry, None, None]:
-        def reaches_start(part: Part) -> bool:
-            return part.times_ns is None or part.times_ns[1] >= query.start_ns
-
-        is_from_start = query.start_ns <= self._start_ns
-        first = 0 if is_from_start else bisect_left(self._parts, True, key=reaches_start)
-        for part in self._parts[first:]:
-            yield from part.entries(query)
-            if part.times_ns and part.times_ns[1] >= query.stop_ns:
-                return
-
 
 Source = Part | PackedParts
 
@@ -68,7 +47,7 @@ class Series:
             absent = (name for name in metadata.parts if name.original not in present)
             self.missing = [name.path.name for name in absent]
             is_all_there = present == listed and len(present) > 1
-            if is_all_there and self._first.is_packed and _bears_out(self.parts[0], metadata):
+            if is_all_there and self._first.is_packed and bears_out(self.parts[0], metadata):
                 self.sources = [PackedParts(self.parts, metadata)]
         if self.sources is self.parts:
             undo_steps_back(self.parts)
@@ -158,15 +137,6 @@ def _several_dives(folder: Path, names: Sequence[PartName]) -> InputError:
     return InputError(
         f"The folder {folder} holds bags that are not one split recording. "
         f"Name the files that make up the dive. Found: {files}."
-    )
-
-
-def _bears_out(first: Part, metadata: Metadata) -> bool:
-    """The first part is unpacked in any case, and so can vouch for the metadata."""
-    return (
-        first.times_ns is not None
-        and metadata.start_ns <= first.times_ns[0] <= first.times_ns[1] <= metadata.end_ns
-        and first.counts < metadata.counts
     )
 
 
