@@ -1,7 +1,7 @@
 """A real camera's lens, before rectification. Pixel centres are at whole numbers, as in OpenCV."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,9 @@ _CENTRE_RANGE_SIDES = (0.1, 0.9)
 _MAX_SIDE_PX = 1 << 20
 _MAX_COEFFICIENT = 1e9
 _MAX_SOUND_TANGENTIAL = 0.02
+# An autofocus moves the picture by less than this share of its width.
+_SAME_WITHIN = 0.005
+_SAME_AT = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), axis=-1)
 
 
 class UnfitCalibrationError(InputError):
@@ -49,6 +52,8 @@ class Calibration:
 
     Rays bend at a flat port before they reach the lens. `port_index` is the refractive index
     outside it, relative to that at calibration: 1 if the calibration was made under water.
+
+    The whole sensor vouches for one that `is_region` of it, whose principal point may be anywhere.
     """
 
     width: int
@@ -60,6 +65,7 @@ class Calibration:
     model: str = "plumb_bob"
     coefficients: tuple[float, ...] = ()
     port_index: float = 1.0
+    is_region: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "coefficients", self._all_coefficients())
@@ -120,8 +126,26 @@ class Calibration:
             f"principal point is at ({self.cx:.0f}, {self.cy:.0f}) in {self.width}x{self.height}"
         )
 
+    def is_like(self, other: "Calibration") -> bool:
+        """Whether both put the same rays in the same places of the picture, whatever its size."""
+        try:
+            other = other.resized(*self.size)
+        except InputError:
+            return False
+        rays = (_SAME_AT * self.size - (self.cx, self.cy)) / (self.fx, self.fy)
+        reach = min(self.usable_radius(), other.usable_radius())
+        rays *= min(1, reach / np.linalg.norm(rays, axis=-1).max())
+        moved_px = np.abs(self.project(rays) - other.project(rays))
+        return bool(moved_px.max() < _SAME_WITHIN * self.width)
+
     def cropped(self, left: int, top: int, width: int, height: int) -> "Calibration":
-        return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+        if min(left, top, self.width - left - width, self.height - top - height) < 0:
+            raise UnfitCalibrationError(
+                f"Its region of interest, {width}x{height} at ({left}, {top}), does not lie within "
+                f"{self.width}x{self.height} images."
+            )
+        cx, cy = self.cx - left, self.cy - top
+        return replace(self, width=width, height=height, cx=cx, cy=cy, is_region=True)
 
     def binned(self, x_bin: int, y_bin: int) -> "Calibration":
         """Pixels that are left over at the right and the bottom are lost."""
@@ -210,6 +234,8 @@ class Calibration:
         images = f"{self.width}x{self.height} images"
         if min(self.size) < 1 or max(self.size) > _MAX_SIDE_PX:
             return f"it is for {images}"
+        if self.is_region:
+            return None
         shortest, longest = sorted((self.fx, self.fy))
         low, high = (share * max(self.size) for share in _FOCAL_RANGE_SIDES)
         if shortest < low or longest > min(high, _MAX_PIXEL_ASPECT * shortest):

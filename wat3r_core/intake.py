@@ -37,7 +37,7 @@ def is_same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
 class Intake:
     """Takes its size from the `first` frame.
 
-    `mask` (H, W) is True at the usable pixels of an admitted frame, or None with no `mask_file`.
+    `mask` (H, W) is True at the usable pixels of an admitted frame, or None if all are.
     """
 
     def __init__(
@@ -45,13 +45,15 @@ class Intake:
     ) -> None:
         self._height, self._width = first.rgb.shape[:2]
         self._rectify = Rectifier(calibration, self._width, self._height, longest_side)
-        if min(self._rectify.size) < MIN_SIDE_PX:
+        filled = self._rectify.filled
+        kept = self._rectify.size if filled is None else cv2.boundingRect(filled.view(np.uint8))[2:]
+        if min(kept) < MIN_SIDE_PX:
             raise InputError(
                 f"Images of {self._width}×{self._height} are too small or too narrow to track. "
                 f"At the setting image_size, each side must keep {MIN_SIDE_PX} pixels."
             )
         self.camera = self._rectify.camera or guessed_camera(*self._rectify.size)
-        self.mask = self._rectified_mask(mask_file) if mask_file else None
+        self.mask = self._rectified_mask(mask_file) if mask_file else filled
         self._last_ns: int | None = None
         self._dropped: Counter[str] = Counter()
 
@@ -90,7 +92,11 @@ class Intake:
             )
         size = self._width, self._height
         ignored = cv2.resize((~usable).astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        return _checked(self._rectify(ignored) == 0, file)
+        usable, filled = self._rectify(ignored) == 0, self._rectify.filled
+        if filled is None:
+            return _checked(usable, file)
+        _checked(usable[filled], file)
+        return usable & filled
 
 
 def _checked(usable: np.ndarray, file: str) -> np.ndarray:

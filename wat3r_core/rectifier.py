@@ -10,6 +10,8 @@ from wat3r_core.camera import Camera
 from wat3r_core.errors import InputError
 
 _TOLERANCE_PX = 1e-3
+# Where a centred rectangle holds less of the picture than this, a blank border costs less.
+_MIN_CENTRED_SHARE = 0.4
 
 
 class Rectifier:
@@ -17,6 +19,9 @@ class Rectifier:
 
     `camera` describes the result, and `size` is its (width, height). Without a calibration the
     images only shrink, evenly about their centre and `shrink` times, and `camera` is None.
+
+    A picture that lies far off the axis is padded with black. `filled` (size[1], size[0]) is then
+    True where the result shows the picture. Otherwise it is None.
     """
 
     def __init__(
@@ -26,6 +31,7 @@ class Rectifier:
         # Any ideal lens gives the same resampling, so one stands in for a missing calibration.
         side = max(width, height)
         ideal = Camera(width, height, side)
+        self.filled: np.ndarray | None = None
         if calibration is None:
             camera = _fit(np.array([width, height]) / (2 * side), side, min(longest_side, side))
             source_px = ideal.project(camera.rays(camera.pixel_grid()))
@@ -33,8 +39,12 @@ class Rectifier:
         else:
             lens = calibration.resized(width, height)
             focals_px = lens.port_index * np.array([lens.fx, lens.fy])
-            camera = _fit(_widest_view(lens), focals_px.min(), min(longest_side, side))
-            source_px = lens.project(camera.rays(camera.pixel_grid())[..., :2])
+            if np.prod(2 * _centred_px(lens)) >= _MIN_CENTRED_SHARE * width * height:
+                camera = _fit(_widest_view(lens), focals_px.min(), min(longest_side, side))
+                source_px = lens.project(camera.rays(camera.pixel_grid())[..., :2])
+            else:
+                camera = _fit(_whole_view(lens), focals_px.min(), longest_side)
+                source_px, self.filled = _sightings(lens, camera.rays(camera.pixel_grid())[..., :2])
             shrink = np.sqrt(focals_px.prod()) / camera.focal_px
         self.shrink = float(shrink)
         self.size = (camera.width, camera.height)
@@ -65,9 +75,10 @@ class Rectifier:
             return rgb
         if self._blur_px > 0.3:
             rgb = cv2.GaussianBlur(rgb, (3, 3), self._blur_px, borderType=cv2.BORDER_REPLICATE)
-        return cv2.remap(
+        rgb = cv2.remap(
             rgb, self._map_x, self._map_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
+        return rgb if self.filled is None else cv2.copyTo(rgb, self.filled.view(np.uint8))
 
 
 def _fit(half_view: np.ndarray, max_focal_px: float, longest_side: int) -> Camera:
@@ -79,7 +90,6 @@ def _fit(half_view: np.ndarray, max_focal_px: float, longest_side: int) -> Camer
 
 def _widest_view(lens: Calibration) -> np.ndarray:
     """Half the sides (2,), at a depth of 1, of a large centred rectangle that the lens fills."""
-    size, centre = np.array(lens.size), np.array([lens.cx, lens.cy])
     radius = lens.usable_radius()
     along = np.linspace(-1, 1, 65)
     edge = np.stack([along, np.ones_like(along)], axis=-1)
@@ -88,14 +98,40 @@ def _widest_view(lens: Calibration) -> np.ndarray:
     def is_filled(half_view: np.ndarray) -> bool:
         if np.linalg.norm(half_view) > radius:
             return False
-        pixels = lens.project(outline * half_view)
-        return bool(((pixels >= -0.5) & (pixels <= size - 0.5)).all())
+        return bool(_is_inside(lens, lens.project(outline * half_view)).all())
 
-    shape = np.minimum(centre + 0.5, size - 0.5 - centre) / (lens.fx, lens.fy)
+    shape = _centred_px(lens) / (lens.fx, lens.fy)
     half_view = np.zeros(2)
     for direction in (shape / np.linalg.norm(shape), np.array([1, 0]), np.array([0, 1])):
         half_view = _grow(half_view, radius * direction, is_filled)
     return half_view
+
+
+def _whole_view(lens: Calibration) -> np.ndarray:
+    """Half the sides (2,), at a depth of 1, of a centred rectangle around all that it sees."""
+    half_view = np.full(2, lens.usable_radius())
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 301)] * 2), axis=-1)
+    for _ in range(2):  # the second grid is finer
+        rays = grid * half_view * 1.05
+        half_view = np.abs(rays[_sightings(lens, rays)[1]]).max(axis=0, initial=1e-6)
+    return half_view
+
+
+def _sightings(lens: Calibration, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels (..., 2) of rays (..., 2) at a depth of 1, and which (...) are in the picture."""
+    holds = np.linalg.norm(rays, axis=-1) <= lens.usable_radius()
+    pixels = lens.project(rays * holds[..., None])
+    return pixels, holds & _is_inside(lens, pixels)
+
+
+def _is_inside(lens: Calibration, pixels: np.ndarray) -> np.ndarray:
+    return ((pixels >= -0.5) & (pixels <= np.array(lens.size) - 0.5)).all(axis=-1)
+
+
+def _centred_px(lens: Calibration) -> np.ndarray:
+    """How far (2,) the picture reaches to both sides of the principal point."""
+    centre = np.array([lens.cx, lens.cy]) + 0.5
+    return np.maximum(np.minimum(centre, lens.size - centre), 0)
 
 
 def _grow(start: np.ndarray, step: np.ndarray, holds: Callable[[np.ndarray], bool]) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 
 from wat3r_core.calibration import Calibration, WrongLensError
-from wat3r_core.errors import InputError
 from wat3r_core.readers.calibration_choice import (
     ChosenCalibration,
     check_calibration_file,
@@ -17,9 +16,6 @@ from wat3r_core.settings import Settings
 
 SETTLE_S = 1.0
 _REVIEW_INTERVAL_S = 0.25
-# An autofocus moves the picture by less than this share of its width.
-_SAME_WITHIN = 0.005
-_GRID = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 5)] * 2), axis=-1)
 
 
 class Lens:
@@ -59,7 +55,7 @@ class Lens:
     def refutation(self, used: Calibration | None, size: tuple[int, int]) -> WrongLensError | None:
         """The newest of this lens, which an autofocus may have changed a little since."""
         for lens, its_size, why in reversed(self._refuted):
-            if its_size == size and (_is_same(lens, used) if lens and used else lens is used):
+            if its_size == size and (lens.is_like(used) if lens and used else lens is used):
                 return why
         return None
 
@@ -73,10 +69,10 @@ class Lens:
             return False
         self._reviewed_s = now_s
         newest = self._calibration_of(self._announced[1], size, image_topic)
-        if not newest or (used and _is_same(newest, used)):
+        if not newest or (used and newest.is_like(used)):
             self._candidate = None
             return False
-        if not (self._candidate and _is_same(newest, self._candidate)):
+        if not (self._candidate and newest.is_like(self._candidate)):
             self._candidate, self._candidate_s = newest, now_s
         return not used or now_s - self._candidate_s >= SETTLE_S
 
@@ -90,13 +86,3 @@ class Lens:
         if question != self._question:
             self._question, self._answer = question, self.choose(size, image_topic).calibration
         return self._answer
-
-
-def _is_same(one: Calibration, other: Calibration) -> bool:
-    """Whether both put the same rays in the same places of the picture, whatever its size."""
-    try:
-        other = other.resized(*one.size)
-    except InputError:
-        return False
-    rays = _GRID * (one.width / one.fx, one.height / one.fy)
-    return bool(np.abs(one.project(rays) - other.project(rays)).max() < _SAME_WITHIN * one.width)

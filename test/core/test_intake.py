@@ -24,6 +24,18 @@ def test_late_and_reshaped_frames_are_dropped_and_counted():
     assert "1 frame(s) of another shape than the first, 800×600" in reshaped
 
 
+def test_the_border_around_a_region_is_masked_with_or_without_a_file(tmp_path):
+    lower = Calibration(800, 600, 600, 600, 399.5, 299.5).cropped(0, 300, 800, 300)
+    first = Frame(0, np.full((300, 800, 3), 255, np.uint8))
+    intake = Intake(first, lower, 400)
+    assert np.array_equal(intake.mask, intake.admit(first).rgb.all(axis=2))
+    assert intake.mask.mean() == pytest.approx(0.5, abs=0.01)
+    cv2.imwrite(file := str(tmp_path / "mask.png"), first.rgb * (np.arange(800) < 400)[:, None])
+    assert Intake(first, lower, 400, file).mask.mean() == pytest.approx(0.25, abs=0.01)
+    with pytest.raises(InputError, match="image_size"):
+        Intake(first, lower, 100)
+
+
 def test_tiny_images_are_refused():
     with pytest.raises(InputError, match="32×24"):
         Intake(frame(0, 32, 24), None, 640)

@@ -28,6 +28,9 @@ BEHIND_PORT = replace(IN_AIR, port_index=WATER_INDEX)
 PORT = RealCamera(IN_AIR, SEA_INDEX)
 FISHEYE = RealCamera(centred(320, 240, 160, "equidistant", (-0.04, 0.005, 0, 0)))
 OFF_CENTRE = RealCamera(Calibration(320, 240, 230, 232, 207.5, 83.5, "plumb_bob", (-0.1, 0, 0, 0)))
+WHOLE_SENSOR = centred(320, 240, 230, "plumb_bob", (-0.1, 0, 0, 0))
+LOWER_HALF = RealCamera(WHOLE_SENSOR.cropped(0, 120, 320, 120))
+CORNER = RealCamera(WHOLE_SENSOR.stretched(640, 480).cropped(340, 250, 300, 230))
 
 
 @cache
@@ -66,8 +69,11 @@ def assert_true_to_shape(result, pitch_deg=55):
 
 @pytest.mark.parametrize(
     ("camera", "calibration"),
-    [(FISHEYE, FISHEYE.in_air), (OFF_CENTRE, OFF_CENTRE.in_air), (PORT, BEHIND_PORT)],
-    ids=["fisheye", "off-centre", "flat port"],
+    [
+        *((each, each.in_air) for each in (FISHEYE, OFF_CENTRE, LOWER_HALF, CORNER)),
+        (PORT, BEHIND_PORT),
+    ],
+    ids=["fisheye", "off-centre", "lower half", "corner", "flat port"],
 )
 def test_a_calibrated_camera_gives_the_true_path_and_a_flat_seabed(camera, calibration):
     result = reconstruct_checked(frames(camera), compact(), calibration)

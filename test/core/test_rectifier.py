@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 from support.lenses import RealCamera
 
 from wat3r_core.calibration import Calibration
@@ -57,6 +58,20 @@ def test_straight_lines_come_out_straight(lens):
         found = rectifier(line)
         rows = np.arange(len(found)) @ found / found.sum(axis=0)
         assert np.ptp(rows) < 1
+
+
+@pytest.mark.parametrize("lens", [LENSES[0], *LENSES[4:]], ids=lambda lens: lens.model)
+@pytest.mark.parametrize("region", [(0, 240, 640, 240), (400, 30, 200, 150), (280, 200, 360, 280)])
+def test_a_region_far_off_the_axis_is_kept_whole_in_a_black_border(lens, region):
+    part = lens.cropped(*region)
+    rectifier = Rectifier(part, *part.size, 1000)
+    camera, filled = rectifier.camera, rectifier.filled
+    found = source_pixels(rectifier, *part.size)
+    assert not found[~filled].any()
+    inner = binary_erosion(filled, iterations=2)
+    expected = lens.project(camera.rays(camera.pixel_grid())[inner][:, :2]) - region[:2]
+    np.testing.assert_allclose(found[inner], expected, atol=0.1)
+    assert (np.ptp(found[filled], axis=0) > 0.97 * np.array(part.size)).all()
 
 
 def test_an_ideal_camera_passes_unchanged():

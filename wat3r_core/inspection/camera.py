@@ -73,6 +73,7 @@ def field_of_view_deg(lens: Calibration) -> tuple[float, float] | None:
                 unfolded = np.logical_and.accumulate(np.diff(reach_px, prepend=-1) > 0)
             if reach_px[unfolded][-1] < edge_px:
                 return None
-            spans_rad[axis] += np.interp(edge_px, reach_px[unfolded], angles_rad[unfolded])
+            angle_rad = np.interp(abs(edge_px), reach_px[unfolded], angles_rad[unfolded])
+            spans_rad[axis] += np.copysign(angle_rad, edge_px)
     across, down = np.degrees(spans_rad).tolist()
     return across, down

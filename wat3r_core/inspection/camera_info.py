@@ -5,9 +5,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from wat3r_core.calibration import Calibration
 from wat3r_core.errors import InputError
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.inspection.bag_sample import STRETCH_NS
@@ -42,7 +39,7 @@ def camera_info_problems(
     height, width, _ = recording.first_picture().shape
     for record_ns, message in _camera_infos(bag, info, starts_ns):
         lens = choose_calibration(settings, (width, height), camera.name, info.name, [message])
-        if lens.calibration and not (used and _is_alike(used, lens.calibration)):
+        if lens.calibration and not (used and used.is_like(lens.calibration)):
             at_s = (record_ns - bag.start_ns) / NS_PER_S
             first = f"fx {used.fx:.2f}" if used else "an unusable one"
             return [
@@ -62,11 +59,3 @@ def _camera_infos(bag: BagFile, info: Topic, starts_ns: Sequence[int]) -> Iterat
         for record in islice(bag.records([info], start_ns, starts_ns[-1] + STRETCH_NS), _INFOS):
             with suppress(InputError):
                 yield record.received_ns, bag.message(record)
-
-
-def _is_alike(first: Calibration, second: Calibration) -> bool:
-    return (
-        first.model == second.model
-        and np.allclose(first.matrix, second.matrix, rtol=1e-3)
-        and np.allclose(first.coefficients, second.coefficients, atol=1e-3)
-    )

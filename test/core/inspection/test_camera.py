@@ -14,6 +14,7 @@ FOCAL_PX = 320 / np.tan(np.radians(40))
         (Calibration(640, 480, FOCAL_PX, FOCAL_PX, 319.5, 239.5, port_index=WATER_INDEX), 57.52),
         (Calibration(640, 480, 400, 400, 399.5, 239.5), 45 + 30.96),
         (Calibration(640, 480, 240, 240, 319.5, 239.5, "equidistant", (0, 0, 0, 0)), 152.79),
+        (Calibration(640, 480, 320, 320, 319.5, 239.5).cropped(480, 0, 160, 480), 45 - 26.565),
     ],
 )
 def test_the_field_of_view(lens, across_deg):

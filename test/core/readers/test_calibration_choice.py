@@ -97,6 +97,13 @@ def test_binning_and_a_region_of_interest():
     assert calibration_from_message(info) == Calibration(24, 20, 50, 50, 11.5, 9.5)
 
 
+def test_a_region_may_lie_anywhere_on_the_sensor_but_not_beyond_it():
+    corner = choose(camera_info(roi=(48, 36, 12, 16)), size=(16, 12))
+    assert (corner.calibration.cx, corner.calibration.cy, corner.warnings) == (-16.5, -12.5, ())
+    beyond = choose(camera_info(roi=(56, 36, 12, 16)), size=(16, 12))
+    assert beyond.calibration is None and "does not lie within 64x48" in beyond.warnings[0]
+
+
 def test_a_binned_region_shows_the_same_rays_as_the_whole_image():
     k = [500, 0, 330, 0, 500, 235, 0, 0, 1]
     info = camera_info(k, d=(-0.2, 0.05, 0, 0, 0), size=(640, 480))
