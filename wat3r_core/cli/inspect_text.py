@@ -151,7 +151,7 @@ def _footage(footage: Footage, has_sensors: bool) -> Iterator[Row]:
     if footage.camera_mount or (has_sensors and footage.stamps):
         yield "Mount", _mount(footage.camera_mount)
     if footage.masked_share is not None:
-        yield "Mask", f"Hides {footage.masked_share:.0%} of the image"
+        yield "Unused", f"{footage.masked_share:.0%} of the rectified image is masked or border"
 
 
 def _calibration(report: Report) -> Iterator[Row]:
