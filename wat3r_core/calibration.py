@@ -128,6 +128,8 @@ class Calibration:
 
     def is_like(self, other: "Calibration") -> bool:
         """Whether both put the same rays in the same places of the picture, whatever its size."""
+        if other == self:
+            return True
         try:
             other = other.resized(*self.size)
         except InputError:

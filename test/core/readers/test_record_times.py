@@ -45,8 +45,11 @@ def test_a_recorders_clock_that_is_set_back_mixes_no_pictures(tmp_path, containe
 @pytest.mark.parametrize("container", ["mcap", "mcap.zstd", "db3.zstd"])
 @pytest.mark.parametrize(("at", "back_s"), [(25, 2.05), (45, 2.05), (45, 4.75)])
 def test_later_parts_and_time_ranges_follow_the_mended_clock(tmp_path, container, at, back_s):
-    write_split(tmp_path, set_back(90, at, back_s, headers_too=False), container, per_part=30)
-    assert indices(read(tmp_path)[0]) == list(range(90))
+    rows = set_back(90, at, back_s, headers_too=False)
+    parts = write_split(tmp_path, rows, container, per_part=30)
+    for paths in (parts, tmp_path):
+        assert indices(read(paths)[0]) == list(range(90))
+        assert indices(read(paths, span=Span(2, 4))[0]) == list(range(20, 40))
     assert indices(read(tmp_path, span=Span(2, 6.5))[0]) == list(range(20, 65))
     with open_bag(tmp_path) as bag:
         (times_ns,) = bag.record_times_ns(bag.topics, 0, 2**62).values()
