@@ -1,7 +1,12 @@
-"""Where the product keeps files of its own."""
+"""Where the user's files are, and where the product keeps its own."""
 
 import os
 from pathlib import Path
+
+
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. As in a shell, one that names no user stays, where Path's own raises."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def cache_folder() -> Path:

@@ -9,6 +9,7 @@ import numpy as np
 from wat3r_core.calibration import Calibration
 from wat3r_core.camera import Camera
 from wat3r_core.errors import InputError
+from wat3r_core.folders import user_path
 from wat3r_core.frames import Frame
 from wat3r_core.graph.lens import guessed_camera
 from wat3r_core.readers.images import read_image
@@ -23,7 +24,7 @@ MIN_USABLE_SHARE = 0.05
 def read_mask(file: str) -> np.ndarray:
     """Which pixels (H, W) of a mask file are not black."""
     try:
-        levels = read_image(file).max(axis=2)
+        levels = read_image(user_path(file)).max(axis=2)
     except InputError as error:
         raise InputError(f"The setting 'mask' must name an image. {error}") from error
     return _checked(levels > BLACK_SHARE * levels.max(), file)

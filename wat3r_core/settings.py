@@ -1,6 +1,7 @@
 """Every setting, declared once. ROS parameters, YAML, `--set` and the reference come from here."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -144,6 +145,8 @@ _TOPIC_WORDS = {
     **{word: "auto" if truth else "off" for word, truth in _TRUTHS.items()},
     **{"": "auto", "auto": "auto", "none": "off"},
 }
+# No file or topic can be named with these. The surrogates left out stand for a file name's bytes.
+_UNNAMEABLE = re.compile(r"[\x00\ud800-\udc7f\udd00-\udfff]")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -168,6 +171,8 @@ def _checked(declared: Declaration, value: Any) -> Any:
     if type(typed) is not kind:
         found = "a list or mapping" if isinstance(value, list | dict) else repr(value)
         raise InputError(f"The setting '{declared.name}' must be {_KINDS[kind]}, not {found}.")
+    if kind is str and (illegal := _UNNAMEABLE.search(typed)):
+        raise InputError(f"The setting '{declared.name}' cannot hold the character {illegal[0]!a}.")
     if declared.limits and not declared.limits[0] <= typed <= declared.limits[1]:
         low, high = declared.limits
         raise InputError(f"The setting '{declared.name}' must be {low} to {high}, not {value}.")

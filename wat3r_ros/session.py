@@ -10,6 +10,7 @@ from typing import Any
 
 from wat3r_core.calibration import WrongLensError
 from wat3r_core.errors import InputError, NothingReconstructedError
+from wat3r_core.folders import user_path
 from wat3r_core.frames import NS_PER_S
 from wat3r_core.intake import read_mask
 from wat3r_core.readers.messages import ImageDecoder
@@ -47,7 +48,7 @@ class Session:
         self._stills: ImageDecoder[Arrival] = ImageDecoder()
         if settings.mask:
             read_mask(settings.mask)  # A bad file is refused now, and not in the middle of a dive.
-        self._saver = Saver(Path(settings.out).expanduser()) if settings.out else None
+        self._saver = Saver(user_path(settings.out)) if settings.out else None
         self._run: Run | None = None
         self._image_s = self._refreshed_s = -math.inf
 

@@ -54,10 +54,12 @@ def test_files_as_people_write_them(tmp_path, content):
         ("window: 8\nwindow: 12\n", "more than once"),
         ("- window\n", "key: value"),
         ("window: [8]\n", "a list or mapping"),
+        ('calibration: "\\ud800"\n', "'calibration' cannot hold the character"),
+        ('mask: "a\\0"\n', "'mask' cannot hold the character"),
         ("[" * 5000, "settings.yaml"),
         ("#" * 2_000_000, "over 1 MiB"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_bad_files_are_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -20,6 +20,7 @@ from wat3r_core.cli.options import (
     settings_from,
 )
 from wat3r_core.errors import InputError
+from wat3r_core.folders import user_path
 
 if TYPE_CHECKING:
     import numpy as np
@@ -53,9 +54,7 @@ def inspect(
         settings = settings_from(config, assignments, calibration=calibration, mask=mask)
         if save_frame:
             named = (config, settings.calibration, settings.mask)
-            _check_target(
-                save_frame, [*sources, *(Path(each).expanduser() for each in named if each)]
-            )
+            _check_target(save_frame, [*sources, *(user_path(each) for each in named if each)])
         with console.status("Inspecting"):
             report = inspect_recording(sources, image_topic, settings, Span(start, end))
         if save_frame and report.first_picture is not None:

@@ -1,11 +1,11 @@
 """From what a user calls a model to a file on this machine. This does not import torch."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from wat3r_core.errors import InputError
+from wat3r_core.folders import user_path
 
 COMPACT_WEIGHTS = Path(__file__).parent / "weights" / "compact.safetensors"
 PUBLISHED = {"wat3r": "lsxi77777/Wat3R", "vggt": "facebook/VGGT-1B"}
@@ -64,7 +64,7 @@ def _published(name: str) -> Path:
 
 
 def _users_own(model: str, allow_large: bool) -> Path:
-    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own raises for an unknown user)
+    path = user_path(model)
     if model and path.exists():
         return _from_folder(path) if path.is_dir() else path
     if not _HUB_ID.fullmatch(model) or path.suffix in SUFFIXES:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from wat3r_core.calibration import WATER_INDEX, Calibration, UnfitCalibrationError
 from wat3r_core.errors import InputError
+from wat3r_core.folders import user_path
 from wat3r_core.readers.calibration_files import read_calibration, read_cameras
 from wat3r_core.readers.camera_info import Size, calibration_from_message
 from wat3r_core.settings import Settings
@@ -38,7 +38,9 @@ def choose_calibration(
     """
     if file := settings.calibration:
         try:
-            given = read_calibration(_path(file), size, settings.calibration_camera, image_topic)
+            given = read_calibration(
+                user_path(file), size, settings.calibration_camera, image_topic
+            )
             return _chosen(given.resized(*size), file, settings)
         except UnfitCalibrationError as error:
             return _passed_over(f"The calibration {file}", file, error.__cause__ or error)
@@ -59,15 +61,11 @@ def check_calibration_file(settings: Settings) -> None:
     """Raise now what `choose_calibration` would raise for images of any size and topic."""
     if not settings.calibration:
         return
-    path = _path(settings.calibration)
+    path = user_path(settings.calibration)
     cameras = read_cameras(path)
     if settings.calibration_camera or not any(camera.topic for camera in cameras):
         with suppress(UnfitCalibrationError):
             read_calibration(path, camera=settings.calibration_camera)
-
-
-def _path(file: str) -> Path:
-    return Path(file).expanduser()
 
 
 def _chosen(calibration: Calibration, source: str, settings: Settings) -> ChosenCalibration:

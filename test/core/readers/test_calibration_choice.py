@@ -36,6 +36,14 @@ def test_a_file_comes_before_camera_info(tmp_path):
     assert (chosen.calibration.fx, chosen.source, chosen.warnings) == (80, file, ())
 
 
+def test_a_tilde_is_home_unless_it_names_no_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    saved(tmp_path, FILE)
+    assert choose(calibration="~/camera.yaml").calibration.fx == 80
+    with pytest.raises(InputError, match=r"~camera\.yaml: No such file"):
+        choose(calibration="~camera.yaml")
+
+
 def test_a_calibration_is_rescaled_to_images_of_its_shape():
     assert choose(camera_info(), size=(128, 96)).calibration == LENS.resized(128, 96)
 
